@@ -1,0 +1,1 @@
+"""ONNX models: what they declare, and edits of their graphs."""

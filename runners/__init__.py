@@ -1,0 +1,1 @@
+"""Where things run: the catalog, the launchers and the worker."""
