@@ -1,0 +1,681 @@
+"""Build an ONNX model with TensorRT, TensorRT-RTX or ONNX Runtime, run it, and record what was observed.
+
+    python worker.py FOLDER
+
+FOLDER/job.json says what to do. The verbose log goes to standard output. FOLDER/result receives events.jsonl, the
+engine, its layers, and outputs/<batch>/<index>.npy.
+
+This file stands alone, so that it can be copied into any image and sent as a reproducer: it needs Python 3.10, NumPy
+and the runtime under test, and reaches CUDA through the driver's library.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import faulthandler
+import fnmatch
+import importlib
+import importlib.metadata
+import json
+import math
+import os
+import platform
+import re
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray[Any, Any]
+Json = dict[str, Any]
+
+EVENT_MARK = "@trtdiff "
+MODULES = {"tensorrt": "tensorrt", "rtx": "tensorrt_rtx", "ort": "onnxruntime"}
+LEVELS = {"INTERNAL_ERROR": "F", "ERROR": "E", "WARNING": "W", "INFO": "I", "VERBOSE": "V"}
+MAX_ERRORS = 50
+WARM_UP_RUNS, TIMED_RUNS, TIMING_BUDGET_S = 3, 40, 1.0
+
+
+class Stop(Exception):
+    """Ends the job with an event that says whose fault it is."""
+
+    event = "fault"
+
+
+class Rejected(Stop):
+    """The runtime under test refused, or broke."""
+
+    event = "rejected"
+
+
+class Unsupported(Stop):
+    """This release has no such setting."""
+
+    event = "unsupported"
+
+
+def require(result: Any, failure: str) -> Any:
+    """TensorRT reports failure as None or False, and gives the reason only to its logger."""
+    if result is None or result is False:
+        raise Rejected(failure)
+    return result
+
+
+class Journal:
+    """The log and the events. Nothing is buffered, since the next call into the runtime may be the last."""
+
+    def __init__(self, result: Path) -> None:
+        self.result = result
+        self._events = (result / "events.jsonl").open("wb", buffering=0)
+        self._lock = threading.Lock()
+        self._errors = 0
+
+    def _print(self, line: str) -> None:
+        with self._lock:
+            sys.stdout.buffer.write(line.encode(errors="replace") + b"\n")
+            sys.stdout.buffer.flush()
+
+    def log(self, level: str, message: str, source: str = "") -> None:
+        self._print(f"{time.strftime('[%m/%d/%Y-%H:%M:%S]')} [{level}] {source}{message}")
+        if level in "FE" and self._errors < MAX_ERRORS:
+            self._errors += 1
+            self.event("error", message=message[:4000])
+
+    def event(self, event: str, **facts: Any) -> None:
+        line = json.dumps({"event": event, **facts})
+        self._events.write(line.encode() + b"\n")
+        if event in ("stage", "progress"):
+            self._print(EVENT_MARK + line)
+
+    def stage(self, stage: str) -> None:
+        self.event("stage", stage=stage)
+        self.log("I", f"=== {stage} ===")
+
+    def warn(self, message: str) -> None:
+        self.event("warning", message=message)
+        self.log("W", message)
+
+    def save_outputs(self, batch: int, outputs: dict[str, Array]) -> None:
+        folder = self.result / "outputs" / str(batch)
+        folder.mkdir(parents=True, exist_ok=True)
+        for index, array in enumerate(outputs.values()):
+            np.save(folder / f"{index}.npy", array)
+        self.event("outputs", names=list(outputs))
+
+
+# Types that NumPy lacks are widened on the way out and rounded on the way in.
+
+PLAIN_TYPES = {"FLOAT": "f4", "HALF": "f2", "INT8": "i1", "INT32": "i4", "INT64": "i8", "UINT8": "u1", "BOOL": "?"}
+NARROW_BITS = {"BF16": 16, "FP8": 8, "E8M0": 8, "FP4": 4, "INT4": 4}
+
+
+def code_values(dtype: str) -> Array:
+    """Return the value of every bit pattern of a type of at most eight bits."""
+    codes = np.arange(2 ** NARROW_BITS[dtype])
+    if dtype == "INT4":
+        return np.where(codes < 8, codes, codes - 16).astype(np.int8)
+    if dtype == "E8M0":
+        return np.where(codes == 255, np.nan, 2.0 ** (codes - 127)).astype(np.float32)
+    steps, bias = (8, 7) if dtype == "FP8" else (2, 1)
+    exponent, fraction = np.divmod(codes[: len(codes) // 2], steps)
+    values = ((exponent > 0) + fraction / steps) * 2.0 ** (np.maximum(exponent, 1) - bias)
+    if dtype == "FP8":
+        values[-1] = np.nan
+    return np.concatenate([values, -values]).astype(np.float32)
+
+
+def byte_count(shape: tuple[int, ...], dtype: str) -> int:
+    bits = NARROW_BITS.get(dtype) or 8 * np.dtype(PLAIN_TYPES[dtype]).itemsize
+    return (math.prod(shape) * bits + 7) // 8
+
+
+def encode(array: Array, dtype: str) -> Array:
+    """Return the bytes that a runtime expects for these values, as a flat array."""
+    if dtype in PLAIN_TYPES:
+        return np.ascontiguousarray(array, PLAIN_TYPES[dtype]).reshape(-1)
+    flat = np.ascontiguousarray(array, np.float32).reshape(-1)
+    if dtype == "BF16":
+        bits = flat.view(np.uint32)
+        return np.where(np.isnan(flat), 0x7FC0, (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16).astype(np.uint16)
+    values = code_values(dtype).astype(np.float64)
+    finite = np.flatnonzero(np.isfinite(values))
+    ordered = finite[np.argsort(values[finite])]
+    codes = ordered[np.searchsorted((values[ordered][1:] + values[ordered][:-1]) / 2, flat)].astype(np.uint8)
+    if NARROW_BITS[dtype] == 8:
+        return np.where(np.isnan(flat), 255, codes).astype(np.uint8)
+    codes = np.pad(codes, (0, len(codes) % 2))
+    return np.asarray(codes[0::2] | codes[1::2] << 4)
+
+
+def decode(raw: Array, shape: tuple[int, ...], dtype: str) -> Array:
+    """Turn a runtime's bytes into an array of a plain NumPy type."""
+    if dtype in PLAIN_TYPES:
+        return raw.view(PLAIN_TYPES[dtype]).reshape(shape)
+    if dtype == "BF16":
+        return (raw.view(np.uint16).astype(np.uint32) << 16).view(np.float32).reshape(shape)
+    if NARROW_BITS[dtype] == 4:
+        raw = np.stack([raw & 15, raw >> 4], axis=1).reshape(-1)[: math.prod(shape)]
+    return np.asarray(code_values(dtype)[raw].reshape(shape))
+
+
+def read_host(address: int, size: int) -> Array:
+    raw = np.empty(size, np.uint8)
+    ctypes.memmove(raw.ctypes.data, address, size)
+    return raw
+
+
+class Cuda:
+    """The few driver calls that running an engine takes, on the first visible GPU."""
+
+    def __init__(self) -> None:
+        try:
+            self._driver = ctypes.CDLL("libcuda.so.1")
+        except OSError as error:
+            raise Stop(f"No NVIDIA driver is visible here: {error}") from error
+        self.call("cuInit", 0)
+        self._device = self._get(ctypes.c_int(), "cuDeviceGet", 0)
+        self._allocations: list[int] = []
+
+    def call(self, function: str, *arguments: Any, blame: type[Stop] = Stop) -> None:
+        status = getattr(self._driver, function)(*arguments)
+        if status:
+            text = ctypes.c_char_p()
+            self._driver.cuGetErrorString(status, ctypes.byref(text))
+            raise blame(f"{function} failed with CUDA error {status}: {(text.value or b'unknown').decode()}")
+
+    def _get(self, out: Any, function: str, *arguments: Any) -> Any:
+        self.call(function, ctypes.byref(out), *arguments)
+        return out.value
+
+    def describe(self) -> Json:
+        name = ctypes.create_string_buffer(256)
+        self.call("cuDeviceGetName", name, len(name), self._device)
+        major, minor = (self._get(ctypes.c_int(), "cuDeviceGetAttribute", which, self._device) for which in (75, 76))
+        level = self._get(ctypes.c_int(), "cuDriverGetVersion")
+        return {
+            "gpu": name.value.decode(),
+            "compute_capability": f"{major}.{minor}",
+            "driver": driver_version(),
+            "driver_cuda": f"{level // 1000}.{level % 1000 // 10}",
+        }
+
+    def activate(self) -> None:
+        """Share TensorRT's context, and make the stream that all work goes through."""
+        context = self._get(ctypes.c_void_p(), "cuDevicePrimaryCtxRetain", self._device)
+        self.call("cuCtxSetCurrent", ctypes.c_void_p(context))
+        self.stream: int = self._get(ctypes.c_void_p(), "cuStreamCreate", 0)
+
+    def allocate(self, size: int) -> int:
+        """Return zeroed memory, so that an output that is never written cannot pass for an earlier answer."""
+        length = ctypes.c_size_t(max(size, 1))
+        address: int = self._get(ctypes.c_uint64(), "cuMemAlloc_v2", length)
+        self._allocations.append(address)
+        self.call("cuMemsetD8_v2", ctypes.c_uint64(address), 0, length)
+        self.call("cuStreamSynchronize", None)
+        return address
+
+    def free_all(self) -> None:
+        while self._allocations:
+            self.call("cuMemFree_v2", ctypes.c_uint64(self._allocations.pop()))
+
+    def upload(self, data: Array) -> int:
+        address = self.allocate(data.nbytes)
+        source = ctypes.c_void_p(data.ctypes.data)
+        self.call("cuMemcpyHtoD_v2", ctypes.c_uint64(address), source, ctypes.c_size_t(data.nbytes))
+        return address
+
+    def download(self, address: int, size: int) -> Array:
+        raw = np.empty(size, np.uint8)
+        if size:
+            target = ctypes.c_void_p(raw.ctypes.data)
+            self.call("cuMemcpyDtoH_v2", target, ctypes.c_uint64(address), ctypes.c_size_t(size))
+        return raw
+
+    def timed(self, enqueue: Callable[[], object]) -> float:
+        """Run to completion, and return the milliseconds that the GPU took."""
+        start, end = (ctypes.c_void_p(self._get(ctypes.c_void_p(), "cuEventCreate", 0)) for _ in range(2))
+        self.call("cuEventRecord", start, ctypes.c_void_p(self.stream))
+        enqueue()
+        self.call("cuEventRecord", end, ctypes.c_void_p(self.stream), blame=Rejected)
+        self.call("cuCtxSynchronize", blame=Rejected)
+        elapsed_ms: float = self._get(ctypes.c_float(), "cuEventElapsedTime", start, end)
+        for event in start, end:
+            self.call("cuEventDestroy_v2", event)
+        return elapsed_ms
+
+
+def driver_version() -> str | None:
+    with contextlib.suppress(OSError):
+        nvml, text = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.create_string_buffer(96)
+        if nvml.nvmlInit_v2() == 0 and nvml.nvmlSystemGetDriverVersion(text, len(text)) == 0:
+            return text.value.decode()
+    return None
+
+
+def describe_runtime(module: Any, product: str) -> Json:
+    system = platform.system()
+    with contextlib.suppress(OSError, KeyError):
+        system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    cuda = None if product == "ort" else os.environ.get("CUDA_VERSION")
+    for major in ("13", "12"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            importlib.metadata.distribution(f"{MODULES[product]}-cu{major}-libs")
+            cuda = major
+    return {
+        "version": module.__version__,
+        "cuda": cuda,
+        "python": platform.python_version(),
+        "system": system,
+        "machine": platform.machine(),
+    }
+
+
+def matches(pattern: str, name: str) -> bool:
+    """Only * is special: layer names are full of brackets."""
+    return fnmatch.fnmatchcase(name, re.sub(r"([?\[])", r"[\1]", pattern))
+
+
+def make_logger(trt: Any, journal: Journal) -> Any:
+    class Logger(trt.ILogger):  # type: ignore[misc]
+        def log(self, severity: Any, message: str) -> None:
+            journal.log(LEVELS[severity.name], message, "[TRT] ")
+
+    return Logger()
+
+
+def make_monitor(trt: Any, journal: Journal) -> Any:
+    class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.phases: dict[str, list[int]] = {}
+            self.reported = 0.0
+
+        def report(self, phase: str) -> None:
+            fraction, share = 0.0, 1.0
+            for done, steps in list(self.phases.values()):
+                share /= max(steps, 1)
+                fraction += done * share
+            self.reported = time.monotonic()
+            journal.event("progress", phase=phase, fraction=round(min(fraction, 1.0), 3))
+
+        def phase_start(self, phase: str, parent: str | None, steps: int) -> None:
+            self.phases[phase] = [0, steps]
+            self.report(phase)
+
+        def step_complete(self, phase: str, step: int) -> bool:
+            self.phases.get(phase, [0, 0])[0] = step + 1
+            if time.monotonic() - self.reported > 0.25:
+                self.report(phase)
+            return True
+
+        def phase_finish(self, phase: str) -> None:
+            self.phases.pop(phase, None)
+
+    return Monitor()
+
+
+def make_allocator(trt: Any, cuda: Cuda) -> Any:
+    class Allocator(trt.IOutputAllocator):  # type: ignore[misc]
+        """Serves one output whose size depends on the data."""
+
+        def __init__(self) -> None:
+            super().__init__()
+            self.address, self.size = 0, -1
+            self.shape: tuple[int, ...] | None = None
+            self.fault: Stop | None = None
+
+        def reallocate_output(self, name: str, memory: int, size: int, alignment: int) -> int:
+            try:
+                if size > self.size:
+                    self.address, self.size = cuda.allocate(size), size
+            except Stop as fault:  # TensorRT would only print it.
+                self.fault, self.address = fault, 0
+            return self.address
+
+        def reallocate_output_async(self, name: str, memory: int, size: int, alignment: int, stream: int) -> int:
+            return self.reallocate_output(name, memory, size, alignment)
+
+        def notify_shape(self, name: str, shape: Any) -> None:
+            self.shape = tuple(shape)
+
+    return Allocator()
+
+
+def member(enum: Any, name: str) -> Any:
+    if not hasattr(enum, name):
+        raise Unsupported(f"This release has no {enum.__name__}.{name}.")
+    return getattr(enum, name)
+
+
+class Build:
+    """Parses the model, applies the settings and builds the engine."""
+
+    def __init__(self, trt: Any, logger: Any, job: Json, journal: Journal) -> None:
+        self.trt, self.job, self.journal = trt, job, journal
+        self.settings: Json = job["settings"]
+        self.builder = trt.Builder(logger)
+        typing = int(self.settings["strongly_typed"]) << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+        self.network = self.builder.create_network(typing)
+        self.config = self.builder.create_builder_config()
+        self.parser = trt.OnnxParser(self.network, logger)
+
+    def parse(self) -> None:
+        for name, on in self.settings["parser_flags"].items():
+            (self.parser.set_flag if on else self.parser.clear_flag)(member(self.trt.OnnxParserFlag, name))
+        if not self.parser.parse_from_file(self.job["model"]):
+            for index in range(self.parser.num_errors):
+                self.journal.log("E", str(self.parser.get_error(index)))
+            raise Rejected("Failed to parse onnx file")
+        require(self.network.num_outputs > 0, "Network must have at least one output")
+
+    def configure(self) -> None:
+        trt, config, settings = self.trt, self.config, self.settings
+        config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
+        for name, on in settings["builder_flags"].items():
+            (config.set_flag if on else config.clear_flag)(member(trt.BuilderFlag, name))
+        for name, on in settings["preview_features"].items():
+            config.set_preview_feature(member(trt.PreviewFeature, name), on)
+        for name, size in settings["memory_pools"].items():
+            config.set_memory_pool_limit(member(trt.MemoryPoolType, name), size)
+        for name, on in settings["tactic_sources"].items():
+            bit, sources = 1 << int(member(trt.TacticSource, name)), config.get_tactic_sources()
+            if not config.set_tactic_sources(sources | bit if on else sources & ~bit):
+                raise Unsupported(f"This release refuses to switch the tactic source {name}.")
+        for name, value in settings["config"].items():
+            member(type(config), name)
+            setattr(config, name, member(type(getattr(config, name)), value) if isinstance(value, str) else value)
+        if settings["build_route"]:
+            member(type(config), "build_route")
+            config.build_route = settings["build_route"]
+        self._add_profiles()
+        self._pin_layers()
+        self._decompose_attentions()
+
+    def _add_profiles(self) -> None:
+        inputs = [self.network.get_input(index) for index in range(self.network.num_inputs)]
+        free = [tensor for tensor in inputs if tensor.is_shape_tensor or -1 in tuple(tensor.shape)]
+        for ranges in (self.settings["profiles"] or [{}]) if free else []:
+            profile = self.builder.create_optimization_profile()
+            for tensor in free:
+                if tensor.name not in ranges:
+                    raise Stop(f"TensorRT wants a range for the input {tensor.name}, and none was planned.")
+                bounds = [ranges[tensor.name][bound] for bound in ("min", "opt", "max")]
+                (profile.set_shape_input if tensor.is_shape_tensor else profile.set_shape)(tensor.name, *bounds)
+            require(self.config.add_optimization_profile(profile) >= 0, "The optimization profile was refused")
+
+    def _layers(self) -> list[Any]:
+        return [self.network.get_layer(index) for index in range(self.network.num_layers)]
+
+    def _choose(self, wishes: Json, what: str) -> list[tuple[Any, Any]]:
+        """Pair layers with their wish. As in trtexec, a pattern passes over layers that compute no real numbers."""
+        chosen, used = [], set()
+        for layer in self._layers() if wishes else []:
+            real = layer.num_outputs and layer.get_output(0).dtype.name in ("FLOAT", "HALF", "BF16")
+            patterns = sorted((pattern for pattern in wishes if real and matches(pattern, layer.name)), key=len)
+            pattern = layer.name if layer.name in wishes else patterns[-1] if patterns else None
+            if pattern is not None:
+                used.add(pattern)
+                chosen.append((layer, wishes[pattern]))
+        for pattern in sorted(set(wishes) - used):
+            self.journal.warn(f"No layer takes the {what} given for {pattern}.")
+        return chosen
+
+    def _pin_layers(self) -> None:
+        for layer, name in self._choose(self.settings["layer_precisions"], "precision"):
+            member(type(layer), "precision")
+            layer.precision = member(self.trt.DataType, name)
+        for layer, names in self._choose(self.settings["layer_output_types"], "output type"):
+            member(type(layer), "set_output_type")
+            for index in range(layer.num_outputs):
+                layer.set_output_type(index, member(self.trt.DataType, names[min(index, len(names) - 1)]))
+
+    def _decompose_attentions(self) -> None:
+        for pattern in self.settings["decomposable_attentions"]:
+            kind, found = member(self.trt.LayerType, "ATTENTION_INPUT"), False
+            for layer in self._layers():
+                if layer.type == kind:
+                    layer.__class__ = self.trt.IAttentionInputLayer
+                    attention = layer.attention
+                    if matches(pattern, attention.name):
+                        attention.decomposable = found = True
+            if not found:
+                self.journal.warn(f"No attention is named {pattern}.")
+
+    def _read_back(self) -> None:
+        config = self.config
+        flags = [name for name, flag in self.trt.BuilderFlag.__members__.items() if config.get_flag(flag)]
+        self.journal.event(
+            "configured",
+            builder_flags=flags,
+            optimization_level=config.builder_optimization_level,
+            workspace_bytes=config.get_memory_pool_limit(self.trt.MemoryPoolType.WORKSPACE),
+            build_route=getattr(config, "build_route", None),
+            all_build_routes=getattr(config, "all_build_routes", None),
+        )
+
+    def build(self) -> Path:
+        config, result, cache = self.config, self.journal.result, None
+        if self.settings["timing_cache"]:
+            earlier = self.job.get("timing_cache_file")
+            cache = config.create_timing_cache(Path(earlier).read_bytes() if earlier else b"")
+            if cache is None or not config.set_timing_cache(cache, False):
+                cache = None
+                self.journal.warn("The timing cache was refused, so this build does without.")
+        self._read_back()
+        self.monitor = config.progress_monitor = make_monitor(self.trt, self.journal)
+        started = time.monotonic()
+        plan = require(self.builder.build_serialized_network(self.network, config), "Building engine failed")
+        seconds = time.monotonic() - started
+        (result / "engine.plan").write_bytes(plan)
+        if cache is not None:
+            (result / "timing.cache").write_bytes(cache.serialize())
+        self.journal.event("built", build_s=round(seconds, 3), engine_bytes=plan.nbytes)
+        self.journal.log("I", f"Engine built in {seconds:.2f} s, {plan.nbytes} bytes")
+        return result / "engine.plan"
+
+
+class Session:
+    """A loaded engine."""
+
+    def __init__(self, trt: Any, logger: Any, cuda: Cuda, plan: Path, job: Json) -> None:
+        self.trt, self.cuda = trt, cuda
+        self.runtime = trt.Runtime(logger)
+        self.runtime.engine_host_code_allowed = bool(job["settings"]["builder_flags"].get("VERSION_COMPATIBLE"))
+        engine = require(self.runtime.deserialize_cuda_engine(plan.read_bytes()), "Engine deserialization failed")
+        context = require(engine.create_execution_context(), "Unable to create the execution context")
+        if job["profile"]:
+            require(context.set_optimization_profile_async(job["profile"], cuda.stream), "The profile was refused")
+        self.engine, self.context = engine, context
+        names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
+        self.inputs = [name for name in names if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT]
+        self.outputs = [name for name in names if name not in self.inputs]
+        self.host_buffers: list[Array] = []
+        self.allocators: Json = {}
+
+    def layers(self) -> str:
+        inspector = self.engine.create_engine_inspector()
+        return str(inspector.get_engine_information(self.trt.LayerInformationFormat.JSON))
+
+    def _dtype(self, name: str) -> str:
+        return str(self.engine.get_tensor_dtype(name).name)
+
+    def _on_host(self, name: str) -> bool:
+        return bool(self.engine.get_tensor_location(name) == self.trt.TensorLocation.HOST)
+
+    def _bind(self, name: str, data: Array) -> int:
+        if self._on_host(name):
+            self.host_buffers.append(data)
+        address: int = data.ctypes.data if self._on_host(name) else self.cuda.upload(data)
+        require(self.context.set_tensor_address(name, address), f"The address of {name} was refused")
+        return address
+
+    def enqueue(self) -> None:
+        accepted = self.context.execute_async_v3(self.cuda.stream)
+        for allocator in self.allocators.values():
+            if allocator.fault:
+                raise allocator.fault
+        require(accepted, "Inference failed")
+
+    def infer(self, feeds: dict[str, Array]) -> dict[str, Array]:
+        context = self.context
+        self.cuda.free_all()
+        for name in self.inputs:
+            if -1 in tuple(self.engine.get_tensor_shape(name)):
+                require(context.set_input_shape(name, feeds[name].shape), f"The shape of {name} was refused")
+            elif feeds[name].size != math.prod(self.engine.get_tensor_shape(name)):
+                raise Stop(f"The input {name} has the shape {feeds[name].shape}, which does not fit the engine.")
+            self._bind(name, encode(feeds[name], self._dtype(name)))
+        if unknown := context.infer_shapes():
+            raise Rejected(f"Shapes could not be worked out for {', '.join(unknown)}")
+
+        placed: dict[str, tuple[int, tuple[int, ...]]] = {}
+        for name in self.outputs:
+            shape = tuple(context.get_tensor_shape(name))
+            if -1 in shape:
+                allocator = make_allocator(self.trt, self.cuda)
+                require(context.set_output_allocator(name, allocator), f"The allocator of {name} was refused")
+                self.allocators[name] = allocator
+            else:
+                placed[name] = self._bind(name, np.zeros(byte_count(shape, self._dtype(name)), np.uint8)), shape
+        self.cuda.timed(self.enqueue)
+
+        for name, allocator in self.allocators.items():
+            placed[name] = allocator.address, require(allocator.shape, f"No shape was reported for {name}")
+        outputs = {}
+        for name in self.outputs:
+            (address, shape), dtype = placed[name], self._dtype(name)
+            read = read_host if self._on_host(name) else self.cuda.download
+            outputs[name] = decode(read(address, byte_count(shape, dtype)), shape, dtype)
+        return outputs
+
+    def latencies_ms(self) -> list[float]:
+        """Time the last batch again, without copies to or from the host."""
+        deadline = time.monotonic() + TIMING_BUDGET_S
+        times: list[float] = []
+        while len(times) < WARM_UP_RUNS + TIMED_RUNS and (len(times) < 2 * WARM_UP_RUNS or time.monotonic() < deadline):
+            times.append(self.cuda.timed(self.enqueue))
+        return times[WARM_UP_RUNS:]
+
+
+def run_batches(job: Json, journal: Journal, infer: Callable[[dict[str, Array]], dict[str, Array]]) -> None:
+    journal.stage("run")
+    for index, files in enumerate(job["batches"]):
+        journal.save_outputs(index, infer({name: np.load(file) for name, file in files.items()}))
+        journal.event("progress", phase="Running", fraction=round((index + 1) / len(job["batches"]), 3))
+
+
+def run_tensorrt(trt: Any, job: Json, journal: Journal) -> None:
+    cuda = None
+    try:
+        cuda = Cuda()
+        journal.event("observed", **cuda.describe())
+    except Stop:
+        if job["batches"]:
+            raise
+    logger = make_logger(trt, journal)
+    trt.init_libnvinfer_plugins(logger, "")
+    for file in job["plugin_files"]:
+        path = str(Path(file).resolve())
+        if hasattr(ctypes.CDLL(path, ctypes.RTLD_GLOBAL), "getCreators"):
+            registry = trt.get_plugin_registry()
+            registry.load_library(path)
+
+    if job["engine"]:
+        plan = Path(job["engine"])
+    else:
+        build = Build(trt, logger, job, journal)
+        journal.stage("parse")
+        build.parse()
+        journal.stage("build")
+        build.configure()
+        plan = build.build()
+    if cuda is None or not job["batches"]:
+        return
+
+    journal.stage("load")
+    cuda.activate()
+    session = Session(trt, logger, cuda, plan, job)
+    run_batches(job, journal, session.infer)
+    journal.event("latency", ms=[round(ms, 4) for ms in session.latencies_ms()])
+    (journal.result / "layers.json").write_text(session.layers(), encoding="utf-8")
+
+
+ORT_NARROW_TYPES = {"tensor(bfloat16)": ("BF16", 16), "tensor(float8e4m3fn)": ("FP8", 17)}
+
+
+def run_onnxruntime(ort: Any, job: Json, journal: Journal) -> None:
+    def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise Rejected(str(error)) from error
+
+    def wrap(array: Array, onnx_type: str) -> Any:
+        if onnx_type not in ORT_NARROW_TYPES:
+            return ort.OrtValue.ortvalue_from_numpy(np.array(array, order="C"))
+        dtype, number = ORT_NARROW_TYPES[onnx_type]
+        return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(encode(array, dtype).reshape(array.shape), number)
+
+    def unwrap(value: Any) -> Array:
+        if value.data_type() not in ORT_NARROW_TYPES:
+            return np.array(value.numpy())
+        dtype, shape = ORT_NARROW_TYPES[value.data_type()][0], tuple(value.shape())
+        return decode(read_host(value.data_ptr(), byte_count(shape, dtype)), shape, dtype)
+
+    def infer(feeds: dict[str, Array]) -> dict[str, Array]:
+        values = {declared.name: wrap(feeds[declared.name], declared.type) for declared in session.get_inputs()}
+        started = time.perf_counter()
+        results = attempt(session.run_with_ort_values, names, values)
+        times_ms.append(round(1000 * (time.perf_counter() - started), 4))
+        return {name: unwrap(value) for name, value in zip(names, results, strict=True)}
+
+    options = ort.SessionOptions()
+    # Fused integer kernels saturate on some processors. A reference must compute Q/DQ as written.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    journal.stage("load")
+    session = attempt(ort.InferenceSession, job["model"], options, ["CPUExecutionProvider"])
+    names = [declared.name for declared in session.get_outputs()]
+    times_ms: list[float] = []
+    if job["batches"]:
+        run_batches(job, journal, infer)
+        journal.event("latency", ms=times_ms[-TIMED_RUNS:])
+
+
+def main(folder: str) -> int:
+    faulthandler.enable()
+    os.chdir(folder)
+    job = json.loads(Path("job.json").read_text(encoding="utf-8"))
+    result = Path("result")
+    result.mkdir(exist_ok=True)
+    journal = Journal(result)
+    try:
+        journal.stage("setup")
+        os.environ.update(job["settings"]["environment"])
+        module = importlib.import_module(MODULES[job["product"]])
+        journal.event("observed", **describe_runtime(module, job["product"]))
+        journal.log("I", f"{module.__name__} version: {module.__version__}")
+        (run_onnxruntime if job["product"] == "ort" else run_tensorrt)(module, job, journal)
+    except Stop as stop:
+        journal.log("E", str(stop))
+        journal.event(stop.event, message=str(stop))
+        return 1
+    except Exception as error:
+        traceback.print_exc()
+        journal.event("fault", message=f"{type(error).__name__}: {error}")
+        return 1
+    journal.event("done")
+    return 0
+
+
+if __name__ == "__main__":
+    status = main(sys.argv[1] if len(sys.argv) > 1 else ".")
+    sys.stderr.flush()
+    # The order in which Python tears TensorRT's objects down can crash a process whose work is done.
+    os._exit(status)
