@@ -1,0 +1,1 @@
+"""What built engines are made of, and how fast they run."""

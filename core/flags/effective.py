@@ -1,0 +1,175 @@
+"""What a flag set comes to on one runner, for one model."""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from core.errors import Refused
+from core.flags.flag import Flag, NotApplicable, Options, Value
+from core.flags.parse import FlagSet
+from core.flags.precision import always_strong, check_conversion_flags, precision_used, settle_precision
+from core.flags.profiles import plan_shapes, range_text
+from core.flags.table import FLAGS
+from core.flags.values import entries, shapes_text
+from core.models.conversion import Conversion
+from core.models.info import ModelInfo, Precision
+from runners.job import BuildSettings, Shape
+from runners.records import Record
+from runners.runner import Runner
+
+__all__ = ["Effective", "NotApplicable", "resolve"]
+
+
+class Effective(Record):
+    settings: BuildSettings = BuildSettings()
+    """Equal for flag sets with the same effect. With `conversion`, it decides the engine."""
+    conversion: Conversion | None = None
+    precision: Precision = "fp32"
+    """The coarsest arithmetic that the engine may use."""
+    copies: int = 1
+    """How many samples are stacked on axis 0 in each run."""
+    batched: tuple[str, ...] = ()
+    """The inputs that are stacked; none where `copies` is 1."""
+    profile: int = 0
+    skip_inference: bool = False
+    notes: tuple[str, ...] = ()
+    """Every difference between what was requested and this."""
+    options: Options = {}
+    """The trtexec flags behind `settings`, shapes and plugins aside."""
+    run_shapes: dict[str, Shape] = {}
+    """Of the dynamic inputs, for the sample; a shape tensor has its values."""
+    shape_tensors: tuple[str, ...] = ()
+    plugin_files: tuple[str, ...] = ()
+    """The file names of `settings.plugins`, without their folders."""
+
+    def describe(self) -> list[tuple[str, str]]:
+        """Return the effective settings as labels and values."""
+        settings = self.settings
+        rows = [("Precision", "quantized" if self.precision == "quantized" else self.precision.upper())]
+        if self.conversion:
+            kept = f", keeping {', '.join(self.conversion.keep_fp32)} in FP32" if self.conversion.keep_fp32 else ""
+            rows.append(("Converted graph", self.conversion.to.upper() + kept))
+        typing: Options = {"stronglyTyped": True} if settings.strongly_typed else {}
+        for name, value in (typing | self.options).items():
+            rows.append((FLAGS[name].label, "yes" if value is True else str(value)))
+        if settings.plugins:
+            rows.append((FLAGS["plugins"].label, ", ".join(settings.plugins)))
+        rows += [("Environment", f"{name}={value}") for name, value in settings.environment.items()]
+        for index, profile in enumerate(settings.profiles):
+            label = f"Profile {index}" + " (in use)" * (index == self.profile) if settings.profiles[1:] else "Profile"
+            rows.append((label, "; ".join(f"{name}: {range_text(bounds)}" for name, bounds in profile.items())))
+        if not settings.profiles:
+            rows.append(("Profile", "none: this runtime needs none" if self.run_shapes else "none: static shapes"))
+        if self.skip_inference:
+            return [*rows, ("Run", "no: build only")]
+        shapes = f" ({shapes_text(self.run_shapes)})" if self.run_shapes else ""
+        return [*rows, ("Samples in each run", f"{self.copies}{shapes}")]
+
+
+def _without_defaults(flag: Flag, value: Value, notes: list[str]) -> Value:
+    if not flag.defaults:
+        return value
+    idle = [entry for entry in entries(str(value)) if entry in flag.defaults]
+    if idle:
+        notes.append(f"{flag.text(','.join(idle))} is the default.")
+    return ",".join(entry for entry in entries(str(value)) if entry not in idle)
+
+
+def _check_support(flag: Flag, value: Value, runner: Runner) -> None:
+    needs = {f"--{flag.name}": flag.support}
+    needs |= {
+        flag.text(entry): flag.value_support[entry] for entry in entries(str(value)) if entry in flag.value_support
+    }
+    for spelling, support in needs.items():
+        if not support.covers(runner):
+            instead = f" {flag.instead}" if flag.instead and runner.product != "ort" else ""
+            raise NotApplicable(f"{runner.label} cannot honour {spelling}, which is for {support}.{instead}")
+
+
+def _honoured(flags: FlagSet, runner: Runner, notes: list[str]) -> Options:
+    """Return the options that have an effect on this runner, in the table's order."""
+    options: Options = {}
+    for name, flag in FLAGS.items():
+        if name not in flags.options or flag.group in ("Shapes", "Job"):
+            continue
+        if not (value := _without_defaults(flag, flags.options[name], notes)):
+            continue
+        _check_support(flag, value, runner)
+        if runner.product == "ort" or (runner.product == "rtx" and flag.idle_on_rtx):
+            notes.append(f"--{name} changes nothing on {runner.label}.")
+        else:
+            options[name] = value
+    if "noBuilderCache" in options and options.pop("timingCacheFile", False):
+        notes.append("Dropped --timingCacheFile: as in trtexec, --noBuilderCache wins.")
+    return options
+
+
+def _plugin_names(typed: str, plugins: Mapping[str, str]) -> tuple[str, ...]:
+    found = set()
+    for entry in entries(typed):
+        names = [entry] if entry in plugins else [name for name in plugins if PurePath(plugins[name]).name == entry]
+        if len(names) > 1:
+            raise Refused(f"Several plugins are in files called {entry}. Pick one by name: {', '.join(names)}.")
+        if not names:
+            raise Refused(
+                f"The settings file lists no plugin {entry} (it has {', '.join(plugins) or 'none'}). "
+                "Only libraries that are listed there are loaded, so add it first."
+            )
+        found.add(names[0])
+    return tuple(sorted(found))
+
+
+def _settings(options: Options, runner: Runner, **fields: Any) -> BuildSettings:
+    for name, value in options.items():
+        if sets := FLAGS[name].sets:
+            for field, setting in sets(str(value)).items():
+                fields[field] = fields.get(field, {}) | setting if isinstance(setting, dict) else setting
+    if always_strong(runner):
+        fields["strongly_typed"] = True
+    if runner.product == "rtx" and "noTF32" in options:
+        # On RTX, clearing the builder flag alone leaves the kernels in TF32.
+        fields["environment"] = {"NVIDIA_TF32_OVERRIDE": "0"}
+    return BuildSettings(**fields)
+
+
+def resolve(
+    flags: FlagSet,
+    runner: Runner,
+    model: ModelInfo,
+    sample_shapes: Mapping[str, Shape],
+    shape_values: Mapping[str, Shape],
+    plugins: Mapping[str, str],
+) -> Effective:
+    """Raise Refused where no runner could honour the flags, and NotApplicable where this one cannot.
+
+    `sample_shapes` are those of one sample as it is fed, `shape_values` the values of shape-tensor inputs, and
+    `plugins` the settings file's libraries by name.
+    """
+    shape_tensors = tuple(tensor.name for tensor in model.inputs if tensor.is_shape_tensor)
+    samples = {name: shape for name, shape in sample_shapes.items() if name not in shape_tensors}
+    shapes = plan_shapes(flags, model, samples | dict(shape_values))
+    plugin_names = _plugin_names(str(flags.options.get("plugins", "")), plugins)
+    check_conversion_flags(flags.options)
+
+    notes = list(shapes.notes)
+    options = _honoured(flags, runner, notes)
+    conversion = settle_precision(options, runner, model, notes)
+    options = {name: options[name] for name, flag in FLAGS.items() if name in options and not flag.ours}
+    profiles = () if runner.product == "ort" else shapes.profiles
+    settings = _settings(options, runner, plugins=plugin_names, profiles=profiles)
+    if settings.environment:
+        notes.append(f"On {runner.label}, --noTF32 also sets NVIDIA_TF32_OVERRIDE=0; the flag alone changes nothing.")
+    return Effective(
+        settings=settings,
+        conversion=conversion,
+        precision=precision_used(options, conversion, runner, model),
+        copies=shapes.copies,
+        batched=shapes.batched,
+        profile=flags.profile if profiles else 0,
+        skip_inference=flags.skip_inference,
+        notes=tuple(notes),
+        options=options,
+        run_shapes=shapes.run_shapes,
+        shape_tensors=shape_tensors,
+        plugin_files=tuple(PurePath(plugins[name]).name for name in plugin_names),
+    )

@@ -1,0 +1,82 @@
+"""What the table records about one flag."""
+
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from core.flags.values import Reader
+from runners.runner import Runner
+
+Kind = Literal["switch", "number", "choice", "text"]
+Group = Literal["Precision", "Shapes", "Tactics", "Memory", "Compatibility", "Plugins", "Job"]
+Value = bool | str
+"""True for a switch, else the canonical text."""
+Options = dict[str, Value]
+"""By flag name, without dashes."""
+
+
+class NotApplicable(Exception):
+    """This runner cannot honour this flag set, though another might. The message says why."""
+
+
+@dataclass(frozen=True)
+class Support:
+    """The runners that honour a flag."""
+
+    since: tuple[int, int] = (10, 0)
+    """The first TensorRT release."""
+    gone_in: int | None = None
+    """The first TensorRT major without it."""
+    rtx: bool = True
+    ort: bool = False
+
+    def covers(self, runner: Runner) -> bool:
+        """A TensorRT of unknown release gets the benefit of the doubt: its worker reports what is missing."""
+        if runner.product != "tensorrt":
+            return self.rtx if runner.product == "rtx" else self.ort
+        release = runner.release
+        return not release or (release >= self.since and (self.gone_in is None or release[0] < self.gone_in))
+
+    def __str__(self) -> str:
+        last = f" to {self.gone_in - 1}.x" if self.gone_in else "+"
+        products = [f"TensorRT {self.since[0]}.{self.since[1]}{last}"]
+        return ", ".join(products + ["TensorRT-RTX"] * self.rtx + ["ONNX Runtime"] * self.ort)
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    """As trtexec spells it, without dashes."""
+    group: Group
+    label: str
+    help: str
+    kind: Kind = "switch"
+    read: Reader = str
+    sets: Callable[[str], dict[str, Any]] | None = None
+    """Maps a value to fields of BuildSettings. None where the model or other flags have a say: see effective.py."""
+    choices: tuple[str, ...] = ()
+    bounds: tuple[int, int] | None = None
+    example: str = ""
+    defaults: tuple[str, ...] = ()
+    """Values, or entries of a list, that change nothing."""
+    support: Support = Support()
+    value_support: Mapping[str, Support] = field(default_factory=dict)
+    """Values, or entries of a list, that fewer runners honour than the flag itself."""
+    instead: str = ""
+    """A sentence for the TensorRT runners that do not honour it."""
+    idle_on_rtx: bool = False
+    """TensorRT-RTX takes it and does nothing."""
+    aliases: tuple[str, ...] = ()
+    repeats: bool = False
+    """Giving it again in one command adds to it."""
+    ours: bool = False
+    """trtdiff's own, unknown to trtexec."""
+
+    def argument(self, value: Value) -> str:
+        """Spell the flag as one element of argv."""
+        return f"--{self.name}" if value is True else f"--{self.name}={value}"
+
+    def text(self, value: Value) -> str:
+        """Spell the flag as typed in a shell."""
+        return self.argument(value if value is True else shlex.quote(str(value)))

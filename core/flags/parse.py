@@ -1,0 +1,283 @@
+"""Flag sets, read from text and written back."""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from core.errors import Refused
+from core.flags.flag import Flag, Options
+from core.flags.inputs import by_input, declared_shape, is_dynamic
+from core.flags.table import BOUND_FLAGS, DROPPED, FLAGS, MAX_PROFILES, REFUSED
+from core.flags.values import pairs, shapes_in, shapes_text, size_bytes
+from core.flags.words import split_command
+from core.models.info import ModelInfo
+from runners.job import Shape
+from runners.records import Record
+
+FormValue = bool | int | str | None
+SPELLINGS = {name: flag for flag in FLAGS.values() for name in (flag.name, *flag.aliases)}
+KNOWN = {name.lower(): name for name in (*SPELLINGS, *DROPPED, *REFUSED, "profile")}
+TF32_OFF = "NVIDIA_TF32_OVERRIDE=0"
+
+
+class FlagSet(Record):
+    """What was asked for, whatever the runner. Two sets with the same options are equal."""
+
+    options: Options = {}
+    """Holds the first profile's bounds."""
+    more_profiles: tuple[Options, ...] = ()
+    """The bounds of --profile=1 and up."""
+    notes: tuple[str, ...] = ()
+    """What was dropped."""
+    warnings: tuple[str, ...] = ()
+    """Traps that the text fell into."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FlagSet) and self.text == other.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    @property
+    def profiles(self) -> tuple[Options, ...]:
+        """The bounds of each profile; the first may be empty."""
+        return {name: self.options[name] for name in BOUND_FLAGS if name in self.options}, *self.more_profiles
+
+    @property
+    def text(self) -> str:
+        """The canonical spelling, which parses back to an equal set."""
+        if not self.more_profiles:
+            return _spell(self.options)
+        rest = {name: value for name, value in self.options.items() if name not in BOUND_FLAGS}
+        profiles = [f"--profile={index} {_spell(bounds)}" for index, bounds in enumerate(self.profiles)]
+        return " ".join([_spell(rest), *profiles]).strip()
+
+    @property
+    def skip_inference(self) -> bool:
+        return "skipInference" in self.options
+
+    @property
+    def profile(self) -> int:
+        """The profile that runs use."""
+        index = int(self.options.get("useProfile", 0))
+        if index >= len(self.profiles):
+            raise Refused(f"--useProfile={index} names a profile that is not there. Define it with --profile={index}.")
+        return index
+
+    @property
+    def shape_hints(self) -> Mapping[str, Shape]:
+        """Each named input's shape: from --shapes, else opt, else max, else min. A key may hold a *."""
+        return {name: shape for _, shapes in _hints(self) for name, shape in shapes.items()}
+
+
+def _spell(options: Options) -> str:
+    return " ".join(flag.text(options[name]) for name, flag in FLAGS.items() if name in options)
+
+
+def _hints(flags: FlagSet) -> Iterator[tuple[str, dict[str, Shape]]]:
+    """Yield each shape flag's shapes, weakest first."""
+    bounds = flags.profiles[flags.profile]
+    for name in ("minShapes", "maxShapes", "optShapes", "shapes"):
+        yield name, shapes_in(str((bounds if name in BOUND_FLAGS else flags.options).get(name, "")))
+
+
+def shape_hints(flags: FlagSet, model: ModelInfo) -> dict[str, Shape]:
+    """Return the hints by the model's own input names. Refuses a name or shape that the model does not take."""
+    return {name: shape for flag, shapes in _hints(flags) for name, shape in by_input(flag, shapes, model).items()}
+
+
+def _arguments(words: list[str]) -> list[tuple[str, str | None, list[str]]]:
+    """Group words into a flag's name, its value, and the loose words after it."""
+    arguments: list[tuple[str, str | None, list[str]]] = []
+    for word in words:
+        name, equals, value = word.lstrip("-").partition("=")
+        # A forum turns two dashes into one, and a route's knobs have one of their own.
+        if word.startswith("--") or (word.startswith("-") and (name.lower() in KNOWN or not arguments)):
+            arguments.append((name, value if equals else None, []))
+        elif arguments:
+            arguments[-1][2].append(word)
+        else:
+            raise _unknown(word)
+    return arguments
+
+
+def _unknown(word: str) -> Refused:
+    name = word.lstrip("-").partition("=")[0]
+    close = difflib.get_close_matches(name.lower()[:80], KNOWN, n=1, cutoff=0.7)
+    advice = f"Did you mean --{KNOWN[close[0]]}?" if close else "Flags are typed as for trtexec, such as --fp16."
+    if not close and re.fullmatch(r"-[\w:]+=\w+", word):
+        advice = f"For a build route, type --setBuildRoute={word}."
+    return Refused(f"{word[:80]} is not a flag that trtdiff knows. {advice}")
+
+
+def _read(flag: Flag, text: str) -> str:
+    try:
+        if value := flag.read(text.strip()):
+            return value
+        raise ValueError(f"a value, such as --{flag.name}={flag.example}")
+    except ValueError as expected:
+        raise Refused(f"--{flag.name} takes {expected}, and got {text[:120] or 'nothing'}.") from None
+
+
+class _Reader:
+    """Collects one command's arguments."""
+
+    def __init__(self) -> None:
+        self.options: Options = {}
+        self.profiles: dict[int, Options] = {}
+        self.profile = 0
+        self.dropped: dict[str, None] = {}
+        self.warnings: list[str] = []
+
+    def take(self, name: str, value: str | None, loose: list[str]) -> None:
+        if name in REFUSED:
+            raise Refused(f"--{name} cannot be used here: {REFUSED[name]}.")
+        if name in DROPPED:
+            # A log's frame line does not quote paths that have spaces.
+            self._refuse_loose([word for word in loose if word.startswith("-")])
+            self.dropped[name] = None
+        elif name == "profile":
+            self._refuse_loose(loose)
+            if not re.fullmatch("[0-9]{1,2}", value or "") or int(value or 0) >= MAX_PROFILES:
+                raise Refused(f"--profile takes a number below {MAX_PROFILES}, and got {(value or 'nothing')[:80]}.")
+            self.profile = int(value or 0)
+            self.profiles.setdefault(self.profile, {})
+        elif name not in SPELLINGS:
+            raise _unknown(f"--{name}")
+        elif (flag := SPELLINGS[name]).kind == "switch":
+            self._refuse_loose(loose)
+            if value is not None:
+                self.warnings.append(f"trtexec ignores the value of a switch, so --{name}={value} turns it on.")
+            self.options[flag.name] = True
+        else:
+            self._take_value(flag, value, loose)
+
+    def _take_value(self, flag: Flag, value: str | None, loose: list[str]) -> None:
+        if value is None and loose:
+            value = loose.pop(0)
+            self.warnings.append(f"trtexec itself takes only --{flag.name}=VALUE, with no space.")
+        text = value or ""
+        while loose and (flag.name == "setBuildRoute" or text.endswith(",")):
+            text += " " + loose.pop(0)
+        self._refuse_loose(loose)
+
+        target = self.profiles.setdefault(self.profile, {}) if flag.name in BOUND_FLAGS else self.options
+        earlier = target.get(flag.name)
+        target[flag.name] = _read(flag, f"{earlier},{text}" if earlier and flag.repeats else text)
+        if earlier not in (None, target[flag.name]) and not flag.repeats:
+            self.warnings.append(f"--{flag.name} is given twice. The last one counts.")
+        if flag.name == "memPoolSize":
+            self.warnings += _unit_traps(text)
+
+    @staticmethod
+    def _refuse_loose(words: list[str]) -> None:
+        if words:
+            raise _unknown(words[0])
+
+    def finish(self, notes: list[str]) -> FlagSet:
+        profiles = [self.profiles.get(index, {}) for index in range(max(self.profiles, default=0) + 1)]
+        if len(profiles) > 1 and {} in profiles:
+            raise Refused(f"--profile={profiles.index({})} has no shapes. Put --optShapes right after it.")
+        if "loadEngine" in self.dropped and self.options.pop("skipInference", False):
+            notes.append("Dropped --skipInference: the command with --loadEngine runs the engine.")
+        for reason in dict.fromkeys(DROPPED[name] for name in self.dropped):
+            names = ", ".join(f"--{name}" for name in self.dropped if DROPPED[name] == reason)
+            notes.append(f"Dropped {names}: {reason}.")
+        return FlagSet(
+            options=self.options | profiles[0],
+            more_profiles=tuple(profiles[1:]),
+            notes=tuple(notes),
+            warnings=(*self.warnings, *_combination_traps(self.options)),
+        )
+
+
+def _unit_traps(pools: str) -> Iterator[str]:
+    for size in pairs(pools).values():
+        if unit := re.fullmatch(r"([0-9.]+)([KMG])[A-Z]+", size.strip().upper()):
+            yield (
+                f"trtexec takes only the last letter as the unit, so {size} means {size_bytes(size.strip()):,} "
+                f"bytes, here too. You probably want {unit[1]}{unit[2]}."
+            )
+
+
+def _combination_traps(options: Options) -> Iterator[str]:
+    if "int8" in options or "best" in options:
+        yield (
+            "INT8 needs Q/DQ nodes in the model. With neither those nor calibration, trtexec makes up scales and its "
+            "outputs mean nothing; trtdiff does not build such an engine."
+        )
+    if "stronglyTyped" in options and "convertGraph" not in options and options.keys() & {"fp16", "bf16"}:
+        yield "TensorRT 10 ignores --fp16 and --bf16 beside --stronglyTyped. Add --convertGraph to convert the graph."
+    constrained = options.get("precisionConstraints", "none") != "none"
+    if not constrained and options.keys() & {"layerPrecisions", "layerOutputTypes"}:
+        yield "Per-layer types have no effect without --precisionConstraints=obey or prefer."
+
+
+def parse_flags(text: str) -> FlagSet:
+    """Read flags, or a whole pasted trtexec command. "" and "default" are the default build."""
+    before, words = split_command(text)
+    if words[:1] == ["default"]:
+        del words[0]
+    reader, notes = _Reader(), []
+    if TF32_OFF in before:
+        before.remove(TF32_OFF)
+        reader.options["noTF32"] = True
+    if before:
+        notes.append(f"Dropped what stands before the program's name: {' '.join(before)[:200]}")
+    for argument in _arguments(words):
+        reader.take(*argument)
+    return reader.finish(notes)
+
+
+def _changed(flags: FlagSet, changes: Mapping[str, FormValue]) -> FlagSet:
+    options = dict(flags.options)
+    for name, value in changes.items():
+        flag = SPELLINGS.get(name.lstrip("-–—"))
+        if flag is None:
+            raise _unknown(name)
+        text = "" if value is None or value is False else str(value).strip()
+        if flag.kind == "switch" and text.lower() not in ("", "off", "false", "0", "on", "true", "1"):
+            raise Refused(f"--{flag.name} is a switch: it takes on or off, and got {text[:80]}.")
+        if not text or (flag.kind == "switch" and text.lower() in ("off", "false", "0")):
+            options.pop(flag.name, None)
+        else:
+            options[flag.name] = flag.kind == "switch" or _read(flag, text)
+    return flags.replace(options=options)
+
+
+def with_options(options: Mapping[str, FormValue]) -> str:
+    """Return the text for a form's fields, by flag name. None, False and "" leave a flag out."""
+    return _changed(FlagSet(), options).text
+
+
+def merge(base_text: str, extra_text: str) -> str:
+    """Return both sets as one. Where both give a flag, the later value replaces the earlier."""
+    base, extra = parse_flags(base_text), parse_flags(extra_text)
+    return FlagSet(options=base.options | extra.options, more_profiles=extra.more_profiles or base.more_profiles).text
+
+
+def sweep(base_text: str, flag: str, values: Iterable[FormValue]) -> list[str]:
+    """Return the base once for each distinct value of one flag. A switch takes on and off."""
+    base = parse_flags(base_text)
+    return list(dict.fromkeys(_changed(base, {flag: value}).text for value in values))
+
+
+def batch_profile(model: ModelInfo, sample_shapes: Mapping[str, Shape], n: int, pinned: bool = False) -> str:
+    """Return the flags for "min 1, opt = max = n" samples a run, or for min = opt = max = n when pinned."""
+    samples = {
+        tensor.name: sample_shapes[tensor.name]
+        for tensor in model.inputs
+        if is_dynamic(tensor) and not tensor.is_shape_tensor and sample_shapes.get(tensor.name)
+        if not isinstance(declared_shape(tensor, len(sample_shapes[tensor.name]))[0], int)
+    }
+    if not samples:
+        raise Refused("No input of this model has a dynamic batch. Export it with a dynamic first dimension.")
+    if n < 1:
+        raise Refused(f"A batch holds at least 1 sample, and got {n}.")
+    # A free first axis of another length than the first input's counts something else, such as points.
+    batch = next(iter(samples.values()))[0]
+
+    def stacked(copies: int) -> str:
+        return shapes_text({name: (copies * batch, *s[1:]) for name, s in samples.items() if s[0] == batch})
+
+    return with_options(dict(zip(BOUND_FLAGS, map(stacked, (n if pinned else 1, n, n)), strict=True)))

@@ -1,0 +1,53 @@
+"""Turns a pasted command into trtexec's arguments, undoing what shells, logs and forums did to it."""
+
+import re
+
+from core.errors import Refused
+
+MAX_TEXT_CHARS = 64_000
+
+TYPOGRAPHY = str.maketrans(
+    dict.fromkeys("‐‑‒–—−", "-")
+    | dict.fromkeys("“”„", '"')
+    | dict.fromkeys("‘’", "'")
+    | dict.fromkeys("`\u200b\ufeff", " ")
+)
+FRAME = re.compile(r"&&&& (?:RUNNING|PASSED|FAILED)[^#\n]{0,200}#?")
+CONTINUATION = re.compile(r"[\\^][ \t]*(?:\r?\n|$)|(?<!\S)[\\^](?!\S)")
+TOKEN = re.compile(
+    r"""
+      (?P<skipped> \s+ | \#[^\n]* | \|[^\n]* | ; | [\d&]?>>?(?:&\d|[ \t]*[^\s-]\S*)? | &&? | \$(?!\S) )
+    | (?P<word> (?: '[^']*' | "[^"]*" | [^\s'"|;] )+ )
+    | (?P<unclosed> ['"] )
+    """,
+    re.VERBOSE,
+)
+QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
+VARIABLE = re.compile(r"\$(?:\{[^}]{0,80}\}?|\([^)]{0,80}\)?|\w{1,80}|[@*])")
+PROGRAM = re.compile(r"(?:[^-].*[/\\]|[/\\])?(?:trtexec|tensorrt_rtx)(?:\.exe)?")
+
+
+def split_words(text: str) -> list[str]:
+    """Split as a shell would, less comments and redirections. Backslashes stay, for Windows paths."""
+    if len(text) > MAX_TEXT_CHARS:
+        raise Refused(f"The flags are {len(text):,} characters long; the limit is {MAX_TEXT_CHARS:,}.")
+    text = CONTINUATION.sub(" ", FRAME.sub(" ", text.translate(TYPOGRAPHY)))
+    words = []
+    for token in TOKEN.finditer(text.replace("\\*", "*")):
+        if token["unclosed"]:
+            raise Refused(f"A {token['unclosed']} in the flags is never closed. Add the closing quote.")
+        if word := token["word"]:
+            expanded = QUOTED.sub(lambda quoted: quoted[2] or "", word)
+            if variable := VARIABLE.search(expanded):
+                raise Refused(f"The flags hold the shell variable {variable[0]}. Put its value in, or take it out.")
+            words.append(QUOTED.sub(lambda quoted: quoted[1] or quoted[2] or "", word))
+    return [word for word in words if word]
+
+
+def split_command(text: str) -> tuple[list[str], list[str]]:
+    """Return what stands before the program's name, such as variables or `docker run`, and the arguments."""
+    words = split_words(text)
+    start = next((index for index, word in enumerate(words) if PROGRAM.fullmatch(word)), 0)
+    if start and words[0].startswith("-"):
+        start = 0
+    return words[:start], [word for word in words[start:] if not PROGRAM.fullmatch(word)]

@@ -1,0 +1,1 @@
+"""Build logs: reading, comparing and explaining them."""

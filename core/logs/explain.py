@@ -1,0 +1,185 @@
+"""Picks the true cause out of a failure's messages, and says it plainly."""
+
+import re
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from core.logs.lines import strip_prefix
+from runners.records import Record
+
+Blame = Literal["setup", "model", "flags", "tensorrt"]
+
+MAX_MESSAGE_CHARS = 4000
+MAX_SUMMARY_CHARS = 160
+
+# Without a GPU, TensorRT-RTX adds this to errors that have nothing to do with CUDA.
+TRAILING_CUDA = re.compile(r"(\[checkMacros\S*\] )?Error Code 1: Cuda Runtime \(In catchCudaError.*")
+NOISE = re.compile(
+    r"""
+      ^Error\[\d+\]:[ ] | \bERROR:[ ]
+    | \s*\bIn\ \S+\ at\ /\S+?:\d+(\ \(cudaError\ 35:[^)]*\))?
+    | \[[\w.]{1,80}\.(cpp|h|cu)::?[^\]]{0,120}\]\s*
+    | \b\w{1,80}\.(cpp|h|cu):\d+:?\s*
+    | \s*\(See\ https?://[^)]*\)
+    """,
+    re.VERBOSE,
+)
+ERROR_CODE = re.compile(r"^(?:[\w:]+: )?Error Code:? \d+: (?:[\w ]+ \((.+)\)$)?")
+NODES = [
+    re.compile(r"with name: (.+?) and operator:"),
+    re.compile(r"Invalid Node - (\S+)"),
+    re.compile(r"--- Begin node ---.*?(?:Node name: (\S+)|(?<!\{) name: \"([^\"]+)\")"),
+    re.compile(r"\{ForeignNode\[(.+?)\]\}"),
+    re.compile(r"implementation for node (.+?)\.?\s*(?:\)|$)"),
+]
+OPERATOR = re.compile(r"and operator: (\w+)|While parsing node number \d+ \[(\w+) ->")
+NAMES = re.compile(r"""\{ForeignNode\[.*?\]\}|\(Unnamed Layer\* \d+\)( \[[\w ]+\])?|"[^"]*"|'[^']*'|\S*/\S*""")
+NUMBERS = re.compile(r"\b0x[0-9a-fA-F]+|-?\d+(?:\.\d+)?(?:[,x] ?-?\d+)*")
+
+
+class Signature(Record):
+    id: str
+    pattern: re.Pattern[str]
+    summary: str
+    next_step: str
+    blames: Blame
+    kind: Literal["error", "warning"] = "error"
+    broad: bool = False
+    """Many faults share it, so the fingerprint also covers the message."""
+
+
+class Explanation(Record):
+    signature: str | None
+    """The signature's id; None for a message that trtdiff does not know."""
+    summary: str
+    node: str | None = None
+    """An ONNX node, a layer, or a fused region as first...last."""
+    next_step: str
+    message: str
+    blames: Blame
+    fingerprint: str
+    """Equal for the same failure in another release or in a reduced model."""
+    kind: Literal["error", "warning"] = "error"
+    line: int | None = None
+    """Where the message stands, if it came from a log file."""
+
+
+@cache
+def _catalog() -> tuple[list[Signature], re.Pattern[str]]:
+    data = tomllib.loads(Path(__file__).with_name("signatures.toml").read_text(encoding="utf-8"))
+    return [Signature(**entry) for entry in data["signature"]], re.compile("|".join(data["after_effects"]))
+
+
+def signatures() -> list[Signature]:
+    return _catalog()[0]
+
+
+def clean(message: str) -> str:
+    """Take out the log's prefix and TensorRT's source locations, and keep the line breaks."""
+    text = TRAILING_CUDA.sub("", strip_prefix(message[:MAX_MESSAGE_CHARS]))
+    text = NOISE.sub("", text).strip()
+    return re.sub(r"[ \t]+", " ", text).replace(" ()", "")
+
+
+@dataclass(frozen=True)
+class Message:
+    """One logged message and the signature that it matches."""
+
+    text: str
+    signature: Signature | None
+    after_effect: bool
+    line: int | None
+
+    @classmethod
+    def read(cls, raw: str, line: int | None = None) -> "Message":
+        text = clean(raw)
+        flat = " ".join(TRAILING_CUDA.sub("", strip_prefix(raw[:MAX_MESSAGE_CHARS])).split())
+        known, after_effects = _catalog()
+        after_effect = not text or bool(after_effects.search(text))
+        signature = None if after_effect else next((entry for entry in known if entry.pattern.search(flat)), None)
+        return cls(text, signature, after_effect, line)
+
+    @property
+    def id(self) -> str | None:
+        return self.signature.id if self.signature else None
+
+    @property
+    def passing(self) -> bool:
+        """A build can log this and still succeed."""
+        return "Skipping tactic" in self.text or bool(self.signature and self.signature.kind == "warning")
+
+
+def _first_match(patterns: Iterable[re.Pattern[str]], texts: Iterable[str]) -> str | None:
+    for text in texts:
+        flat = " ".join(text.split())
+        for pattern in patterns:
+            if found := pattern.search(flat):
+                return next(group for group in found.groups() if group)
+    return None
+
+
+def node_in(texts: Iterable[str]) -> str | None:
+    """Return the first node, layer or fused region that these messages name."""
+    return _first_match(NODES, texts)
+
+
+def _gist(text: str) -> str:
+    """Return the first line that says something, without the error code around it."""
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("In function ")] or [text]
+    if text.startswith("Traceback"):
+        return next((line for line in lines[1:] if not line.startswith(" ")), lines[0])
+    informative = [line for line in lines if "Invalid Node - " not in line] or lines
+    return ERROR_CODE.sub(lambda code: code[1] or "", re.sub(r"^\[\d+\] ", "", informative[0])).strip() or text
+
+
+def _fingerprint(cause: Message, node: str | None, operator: str | None) -> str:
+    parts = [cause.id or "unknown", operator]
+    if cause.signature is None or cause.signature.broad:
+        text = re.sub(rf"(?<!\w){re.escape(node)}(?!\w)", "<name>", _gist(cause.text)) if node else _gist(cause.text)
+        parts.append(NUMBERS.sub("#", NAMES.sub("<name>", text))[:300])
+    return ": ".join(filter(None, parts))
+
+
+def describe(cause: Message, context: Iterable[Message] = ()) -> Explanation:
+    """Explain one message. The node is often named only by the messages around it."""
+    nearby = [message.text for message in (cause, *context)]
+    node, signature, gist = node_in(nearby), cause.signature, _gist(cause.text)
+    shortened = gist if len(gist) <= MAX_SUMMARY_CHARS else gist[: MAX_SUMMARY_CHARS - 1] + "…"
+    return Explanation(
+        signature=cause.id,
+        summary=signature.summary if signature else shortened,
+        node=node,
+        next_step=signature.next_step if signature else "Read the log around this message, and compare releases.",
+        message=cause.text,
+        blames=signature.blames if signature else "tensorrt",
+        fingerprint=_fingerprint(cause, node, _first_match([OPERATOR], nearby)),
+        kind="warning" if cause.passing else "error",
+        line=cause.line,
+    )
+
+
+def first_cause(messages: list[Message]) -> Explanation | None:
+    """Explain the failure that these messages, in their logged order, tell of."""
+    real = [message for message in messages if not message.after_effect]
+    failure = next((message for message in real if not message.passing), None)
+    if failure is None:
+        # A tactic skipped for memory ends no build, so it must not blame the set-up for whatever did.
+        skips = [message for message in real if not message.signature or message.signature.blames != "setup"]
+        rest = [message for message in messages if message.after_effect and message.text] + skips
+        return describe(rest[0], messages) if rest else None
+    cause = failure
+    if failure.id == "no-implementation":
+        # This only says that every tactic failed. The last one to be skipped says why.
+        skips = [message for message in real[: real.index(failure)] if "tactic" in message.text]
+        cause = next((skip for skip in reversed(skips) if skip.id not in (None, "tactic-skipped")), failure)
+    context = [failure, *(message for message in messages if not message.passing)]
+    return describe(cause, context).replace(kind="error")
+
+
+def explain(messages: Iterable[str]) -> Explanation | None:
+    """Explain a failure from its error messages, with or without their log prefixes; None if there are none."""
+    return first_cause([Message.read(message) for message in messages])

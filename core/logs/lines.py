@@ -1,0 +1,20 @@
+"""The prefixes that the worker, trtexec and Polygraphy put before a message."""
+
+import re
+from typing import Literal
+
+Severity = Literal["V", "I", "W", "E", "F"]
+SEVERITIES: tuple[Severity, ...] = ("V", "I", "W", "E", "F")
+"""Mildest first."""
+SEVERITY_NAMES: dict[Severity, str] = {"V": "verbose", "I": "info", "W": "warning", "E": "error", "F": "fatal"}
+
+# trtexec puts [TRT] after the level and TensorRT's Python logger before it. X and ! are Polygraphy's.
+PREFIX_PATTERN = r"(?:\[[\d/:. -]{8,30}\] ?)?(?:\[TRT\] )?\[([VIWEFX!])\] ?(?:\[TRT\] )?"
+PREFIX = re.compile(PREFIX_PATTERN)
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
+
+
+def strip_prefix(message: str) -> str:
+    text = COLOUR.sub("", message)
+    prefix = PREFIX.match(text)
+    return text[prefix.end() :] if prefix else text
