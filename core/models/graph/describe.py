@@ -10,7 +10,7 @@ import onnx
 import onnx.inliner
 
 from core.errors import Refused
-from core.models.graph.operands import shape_tensors
+from core.models.graph.operands import MAX_SHAPE_TENSOR_ELEMENTS, shape_tensors
 from core.models.graph.reading import external_files, graphs_in, nodes_in, read_proto, tensors_in
 from core.models.info import ModelInfo, Precision, TensorInfo
 
@@ -23,7 +23,6 @@ _PATH = re.compile(
     r"|\b[A-Za-z]:\\[^\s\"'(),:]+"
 )
 _MAX_PATHS = 5
-_MAX_SHAPE_TENSOR_ELEMENTS = 64
 
 
 def describe(path: Path, name: str) -> ModelInfo:
@@ -65,7 +64,7 @@ def _operator(node: onnx.NodeProto) -> str:
 def _drop_weights(model: onnx.ModelProto) -> None:
     """Spare onnx's native code the copying of weights, which it has no use for."""
     for tensor in tensors_in(model):
-        if math.prod(tensor.dims) > _MAX_SHAPE_TENSOR_ELEMENTS:
+        if math.prod(tensor.dims) > MAX_SHAPE_TENSOR_ELEMENTS:
             tensor.ClearField("raw_data")
 
 
@@ -110,7 +109,7 @@ def _tensor_info(value: onnx.ValueInfoProto, role: str) -> TensorInfo:
 def _can_hold_a_shape(tensor: TensorInfo) -> bool:
     sizes = [size for size in tensor.shape or () if isinstance(size, int)]
     is_static = len(sizes) == len(tensor.shape or ())
-    return tensor.dtype in ("int32", "int64") and is_static and math.prod(sizes) <= _MAX_SHAPE_TENSOR_ELEMENTS
+    return tensor.dtype in ("int32", "int64") and is_static and math.prod(sizes) <= MAX_SHAPE_TENSOR_ELEMENTS
 
 
 def _precision(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> Precision:

@@ -1,6 +1,6 @@
 """Small steps that every edit of a graph needs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,16 @@ def values_in(model: ir.Model) -> Iterator[ir.Value]:
             yield from (value for value in node.outputs if value.name)
 
 
+def tensors_by_name(model: ir.Model) -> dict[str, ir.Value]:
+    """The tensors of the main graph."""
+    return {name_of(value): value for value in values_in(model) if value.graph is model.graph}
+
+
+def standard_nodes(model: ir.Model, op_type: str) -> list[ir.Node]:
+    """The nodes of one of ONNX's own operators, those of subgraphs included."""
+    return [node for node in model.graph.all_nodes() if node.op_type == op_type and not node.domain]
+
+
 def subgraphs_of(node: ir.Node) -> list[ir.Graph]:
     """The branches or body of a control-flow node."""
     return [a.as_graph() for a in node.attributes.values() if a.type == ir.AttributeType.GRAPH]
@@ -59,6 +69,45 @@ def reads(node: ir.Node) -> list[ir.Value]:
         used = [*(value for inner in graph for value in reads(inner)), *graph.outputs]
         needed += [value for value in used if value not in own]
     return list(dict.fromkeys(needed))
+
+
+def ancestors(values: Iterable[ir.Value]) -> set[ir.Node]:
+    """The nodes that must run to compute these tensors."""
+    found: set[ir.Node] = set()
+    pending = list(values)
+    while pending:
+        if (node := pending.pop().producer()) is not None and node not in found:
+            found.add(node)
+            pending += reads(node)
+    return found
+
+
+def turn_into_input(value: ir.Value) -> ir.Value:
+    """Feed a computed tensor's readers from a new input of the same name, and return that."""
+    assert value.graph is not None
+    fed = ir.Value(name=value.name, type=value.type, shape=value.shape)
+    value.graph.inputs.append(fed)
+    value.replace_all_uses_with(fed, replace_graph_outputs=True)
+    # Its node may still be needed for another of its outputs.
+    value.name = f"{value.name}/replaced"
+    return fed
+
+
+def keep_only(model: ir.Model, outputs: Sequence[ir.Value]) -> None:
+    """Make these the outputs, and remove every node, weight and input that they do not need."""
+    graph, needed = model.graph, ancestors(outputs)
+    graph.outputs.clear()
+    graph.outputs.extend(outputs)
+    unneeded = [node for node in graph if node not in needed]
+    for node in unneeded:
+        for position in range(len(node.inputs)):
+            node.replace_input_with(position, None)
+    graph.remove(unneeded)
+    read = {*outputs, *(value for node in needed for value in reads(node))}
+    for value in [value for value in graph.inputs if value not in read]:
+        graph.inputs.remove(value)
+    for name in [name for name, value in graph.initializers.items() if value not in read]:
+        del graph.initializers[name]
 
 
 def constant_of(value: ir.Value | None) -> ir.TensorProtocol | None:

@@ -55,8 +55,11 @@ def save(model: ir.Model, out: Path, max_embedded_bytes: int = MAX_EMBEDDED_BYTE
         ir.save(model, out, format="protobuf")
 
 
-def infer_types(model: ir.Model) -> None:
-    """Fill in the types and shapes that ONNX can work out. What follows an unknown operator stays unknown."""
+def infer_types(model: ir.Model, outputs_too: bool = False) -> None:
+    """Fill in the types and shapes that ONNX can work out. What follows an unknown operator stays unknown.
+
+    Outputs keep the shapes that they declare, unless `outputs_too`.
+    """
     try:
         inferred = _without_weights(model, lambda proto: onnx.shape_inference.infer_shapes(proto, data_prop=True))
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
@@ -64,7 +67,7 @@ def infer_types(model: ir.Model) -> None:
     for node, twin in zip(model.graph.all_nodes(), inferred.graph.all_nodes(), strict=True):
         for value, known in zip(node.outputs, twin.outputs, strict=False):
             value.type = known.type or value.type
-            if known.shape is not None and (value.shape is None or not value.is_graph_output()):
+            if known.shape is not None and (outputs_too or value.shape is None or not value.is_graph_output()):
                 value.shape = known.shape
 
 

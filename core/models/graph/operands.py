@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+MAX_SHAPE_TENSOR_ELEMENTS = 64
+"""TensorRT's limit."""
+
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
 
 SHAPE_OPERANDS: dict[str, tuple[int, ...]] = {

@@ -47,6 +47,11 @@ def convert(path: Path, conversion: Conversion, out: Path) -> None:
     files.save(model, out)
 
 
+def widen(model: ir.Model) -> None:
+    """Make a half-precision model compute in FP32, between inputs and outputs of unchanged types."""
+    _Retyper(model, ir.DataType.FLOAT, set()).retype(model.graph)
+
+
 def _kept_names(model: ir.Model, patterns: Sequence[str]) -> set[str]:
     op_types = {name_of(node): node.op_type for node in model.graph.all_nodes()}
     kept: set[str] = set()
@@ -79,6 +84,10 @@ def _free_inputs(node: ir.Node, opset: int, dtype: ir.DataType) -> list[int]:
     schema = onnx.defs.get_schema(node.op_type, opset)
     spelled = f"tensor({dtype.name.lower()})"
     allowing = {rule.type_param_str for rule in schema.type_constraints if spelled in rule.allowed_type_strs}
+
+    if node.op_type == "ConstantOfShape":
+        # Its type is that of its fill value, which must be rounded with the care given to other constants.
+        return [0] if "T2" in allowing and "value" in node.attributes and node.outputs[0].dtype in FLOAT_TYPES else []
 
     def parameters(
         values: Sequence[ir.Value | None], formal: Sequence[onnx.defs.OpSchema.FormalParameter]
@@ -145,10 +154,13 @@ class _Retyper:
 
     def _retype_node(self, graph: ir.Graph, node: ir.Node) -> None:
         plan = self._plans[node]
+        if node.op_type == "ConstantOfShape" and plan and (fill := node.attributes.get_tensor("value")) is not None:
+            node.attributes["value"] = ir.AttrTensor("value", _rounded(fill, plan[0]))
         for position, value in enumerate(node.inputs):
             if (
                 value is not None
-                and (wanted := plan.get(position, self._original.get(value)))
+                and value in self._original
+                and (wanted := plan.get(position, self._original[value]))
                 and value.dtype != wanted
             ):
                 node.replace_input_with(position, self._as_type(graph, value, wanted, before=node))

@@ -1,0 +1,108 @@
+"""Compute a model's tensors with ONNX Runtime on the CPU."""
+
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import onnx_ir as ir
+import onnxruntime
+
+from core.child import is_out_of_memory
+from core.errors import Refused
+from core.models.graph import files
+from core.models.graph.editing import Builder, keep_only, name_of, names_in, tensors_by_name, turn_into_input
+from core.models.graph.precision import widen
+from core.models.ranges import Sample
+
+Array = npt.NDArray[Any]
+
+
+class CannotRun(Refused):
+    """ONNX Runtime turned the model or its inputs down."""
+
+
+def load_sample(model: ir.Model, sample: Sample) -> dict[str, Array]:
+    """The arrays for the model's inputs."""
+    names = [name_of(value) for value in model.graph.inputs]
+    if missing := [name for name in names if name not in sample]:
+        raise Refused(
+            f"The model needs a value for its input {missing[0]}, but got only: {', '.join(sample) or 'none'}."
+        )
+    return {name: np.load(sample[name], allow_pickle=False) for name in names}
+
+
+def storage_type(dtype: ir.DataType) -> np.dtype[Any]:
+    """The type in which values travel: their own, or float32 where NumPy has none."""
+    return dtype.numpy() if dtype.numpy().isbuiltin == 1 else np.dtype(np.float32)
+
+
+class Evaluator:
+    """Computes the named tensors of a model, running only the nodes that they need.
+
+    Tensors named in `given` are fed instead of computed. A model in a half-precision type that the CPU has no
+    kernels for runs in FP32.
+    """
+
+    def __init__(self, model: ir.Model, tensors: Sequence[str], given: Sequence[str] = ()) -> None:
+        part = model.clone()
+        values = tensors_by_name(part)
+        fed = {name: turn_into_input(values[name]) for name in given}
+        keep_only(part, [fed.get(name) or values[name] for name in tensors])
+        _use_storage_types(part)
+        self._tensors = tensors
+        self._types = {name_of(value): storage_type(value.dtype or ir.DataType.FLOAT) for value in part.graph.inputs}
+        try:
+            self._session = _open(part)
+        except CannotRun:
+            widen(part)
+            self._session = _open(part)
+
+    def __call__(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        typed = {name: np.asarray(feeds[name], dtype, order="C") for name, dtype in self._types.items()}
+        return dict(zip(self._tensors, _attempt(lambda: self._session.run(None, typed)), strict=True))
+
+
+def _use_storage_types(model: ir.Model) -> None:
+    graph, names = model.graph, names_in(model)
+
+    def is_exotic(value: ir.Value) -> bool:
+        return value.dtype is not None and storage_type(value.dtype) != value.dtype.numpy()
+
+    for position, value in enumerate(list(graph.outputs)):
+        if is_exotic(value):
+            graph.outputs[position] = result = ir.val(names.fresh(f"{value.name}_stored"), ir.DataType.FLOAT)
+            graph.append(ir.node("Cast", [value], {"to": ir.DataType.FLOAT}, outputs=[result], name=result.name))
+    for value in filter(is_exotic, graph.inputs):
+        uses = value.uses()
+        narrowed = Builder(graph[0], names)("Cast", value, to=value.dtype)
+        narrowed.type, value.type = value.type, ir.TensorType(ir.DataType.FLOAT)
+        for node, position in uses:
+            node.replace_input_with(position, narrowed)
+
+
+def _open(model: ir.Model) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    # Each node is computed as written, in the order written, and its result is freed after its last reader.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = options.enable_mem_reuse = False
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    with tempfile.TemporaryDirectory(prefix="trtdiff-") as folder:
+        path = Path(folder) / "model.onnx"
+        files.save(model, path, max_embedded_bytes=0)
+        return _attempt(lambda: onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"]))
+
+
+def _attempt(call: Callable[[], Any]) -> Any:
+    try:
+        return call()
+    # ONNX Runtime's errors share no base class.
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        reason = " ".join(str(error).split()).rpartition("model.onnx failed:")[2]
+        raise CannotRun(f"ONNX Runtime cannot run this model: {reason[:400]}") from None

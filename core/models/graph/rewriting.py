@@ -1,0 +1,91 @@
+"""Apply a rewrite, and check with ONNX Runtime that the model still computes the same."""
+
+import importlib
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+
+from core.models.graph import files
+from core.models.graph.editing import name_of, values_in
+from core.models.graph.evaluation import Array, CannotRun, Evaluator, load_sample
+from core.models.ranges import Sample
+from core.models.rewrites.catalog import REWRITES, RewriteCheck, find_rewrite
+
+# Relative L2 error that rounding in another order can explain, by the coarsest type in the graph.
+_TOLERANCES = {ir.DataType.BFLOAT16: 2e-2, ir.DataType.FLOAT16: 5e-3}
+_FP32_TOLERANCE = 1e-4
+
+
+def applicable_rewrites(path: Path) -> list[str]:
+    """Do the work of core.models.rewrites.catalog.applicable_rewrites."""
+    model = files.load(path)
+    return [row.name for row in REWRITES if not row.takes_tensor and _apply(model, row.name) is not None]
+
+
+def rewrite(path: Path, name: str, out: Path, samples: Sequence[Sample]) -> RewriteCheck:
+    """Do the work of core.models.rewrites.catalog.rewrite."""
+    original = files.load(path)
+    rewritten = _apply(original, name)
+    if rewritten is None:
+        return RewriteCheck(equivalent=False, relative_l2=None, reason="It finds nothing to change in this model.")
+    files.infer_types(rewritten)
+    files.save(rewritten, out)
+    return compare(original, rewritten, samples)
+
+
+def compare(original: ir.Model, rewritten: ir.Model, samples: Sequence[Sample]) -> RewriteCheck:
+    """Whether two models give the same outputs."""
+    if not samples:
+        return RewriteCheck(equivalent=False, relative_l2=None, reason="There is no input to check it on.")
+    # Rounding reorders near ties, and every row after a TopK with them. So the rewritten model must reach the same
+    # top values, and then goes on with the original's indices.
+    rankings = [node.outputs for node in original.graph if node.op_type == "TopK"]
+    indices = [name_of(outputs[1]) for outputs in rankings if outputs[1].name and outputs[1].type]
+    compared = [name_of(value) for value in (*original.graph.outputs, *(outputs[0] for outputs in rankings))]
+    compared = list(dict.fromkeys(name for name in compared if name and name not in indices))
+    errors: list[tuple[float, str]] = []
+    try:
+        run_original, run_rewritten = Evaluator(original, compared + indices), Evaluator(rewritten, compared, indices)
+        for sample in samples:
+            feeds = load_sample(original, sample)
+            expected = run_original(feeds)
+            actual = run_rewritten(feeds | {name: expected[name] for name in indices})
+            errors += [(_relative_l2(expected[n], actual[n]), n) for n in compared if _tells(expected[n], actual[n])]
+    except CannotRun as refusal:
+        return RewriteCheck(equivalent=False, relative_l2=None, reason=f"It cannot be checked. {refusal}")
+    if not errors:
+        return RewriteCheck(equivalent=False, relative_l2=None, reason="No output holds a finite value to check it by.")
+    error, tensor = max(errors)
+    types = {value.dtype for value in values_in(original)}
+    tolerance = next((limit for dtype, limit in _TOLERANCES.items() if dtype in types), _FP32_TOLERANCE)
+    if error <= tolerance:
+        reason = f"ONNX Runtime gives the same outputs, within a relative L2 error of {error:.1g}."
+    else:
+        reason = f"In ONNX Runtime {tensor} changes by a relative L2 error of {error:.2g}, past {tolerance:g}."
+    return RewriteCheck(equivalent=error <= tolerance, relative_l2=error, reason=reason)
+
+
+def _apply(model: ir.Model, name: str) -> ir.Model | None:
+    row = find_rewrite(name)
+    arguments = [name.partition(":")[2]] if row.takes_tensor else []
+    changed: ir.Model | None = importlib.import_module(f"core.models.rewrites.{row.module}").apply(
+        model.clone(), *arguments
+    )
+    return changed
+
+
+def _tells(expected: Array, actual: Array) -> bool:
+    """Two outputs that are both empty, or both NaN throughout, are no evidence."""
+    return bool(np.isfinite(expected).any() or np.isfinite(actual).any())
+
+
+def _relative_l2(expected: Array, actual: Array) -> float:
+    finite = np.isfinite(expected)
+    if expected.shape != actual.shape or not np.array_equal(expected[~finite], actual[~finite], equal_nan=True):
+        return math.inf
+    wanted, got = expected[finite].astype(np.float64), actual[finite].astype(np.float64)
+    error = float(np.linalg.norm(got - wanted) / max(float(np.linalg.norm(wanted)), 1e-30))
+    return math.inf if math.isnan(error) else error

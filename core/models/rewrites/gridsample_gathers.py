@@ -1,0 +1,71 @@
+"""Compute GridSample with gathers: on pictures, linear or nearest, with zeros or the border outside."""
+
+import functools
+import itertools
+
+import onnx_ir as ir
+
+from core.models.graph.editing import Builder, names_in, standard_nodes
+
+_FLOAT = ir.DataType.FLOAT
+
+
+def apply(model: ir.Model) -> ir.Model | None:
+    nodes, names = [node for node in standard_nodes(model, "GridSample") if _is_supported(node)], names_in(model)
+    for node in nodes:
+        _replace(node, Builder(node, names))
+    return model if nodes else None
+
+
+def _is_supported(node: ir.Node) -> bool:
+    return (
+        node.attributes.get_string("mode", "linear") in ("linear", "bilinear", "nearest")
+        and node.attributes.get_string("padding_mode", "zeros") in ("zeros", "border")
+        and all(v is not None and v.dtype is not None and (v.shape is None or len(v.shape) == 4) for v in node.inputs)
+    )
+
+
+def _replace(node: ir.Node, add: Builder) -> None:
+    picture, grid = node.inputs
+    assert picture is not None
+    # Positions are worked out in FP32 and integers, whatever the model's precision.
+    points = add("Reshape", add("Cast", grid, to=_FLOAT), add.constant([0, 1, -1, 2]))
+    height, width = (add("Shape", picture, start=axis, end=axis + 1) for axis in (2, 3))
+    columns = _taps(node, add, add("Gather", points, add.constant(0), axis=3), width)
+    rows = _taps(node, add, add("Gather", points, add.constant(1), axis=3), height)
+    pixels = add("Reshape", picture, add.constant([0, 0, -1]))
+    batch_and_channels = add("Shape", picture, end=2)
+    for_each_channel = add("Concat", batch_and_channels, add.constant([1]), axis=0)
+    terms = []
+    for (row, row_weight), (column, column_weight) in itertools.product(rows, columns):
+        index = add("Expand", add("Add", add("Mul", row, width), column), for_each_channel)
+        weight = add("Cast", add("Mul", row_weight, column_weight), to=picture.dtype)
+        terms.append(add("Mul", add("GatherElements", pixels, index, axis=2), weight))
+    total = functools.reduce(lambda a, b: add("Add", a, b), terms)
+    shape = add("Concat", batch_and_channels, add("Shape", grid, start=1, end=3), axis=0)
+    add.replace_anchor(add("Reshape", total, shape))
+
+
+def _taps(node: ir.Node, add: Builder, coordinate: ir.Value, length: ir.Value) -> list[tuple[ir.Value, ir.Value]]:
+    """The pixels to read along one axis, each as an index within the picture and a weight."""
+    zero, half, one = (add.constant(number, _FLOAT) for number in (0, 0.5, 1))
+    size = add("Cast", length, to=_FLOAT)
+    last = add("Sub", size, one)
+    fraction = add("Mul", add("Add", coordinate, one), half)
+    if node.attributes.get_int("align_corners"):
+        position = add("Mul", fraction, last)
+    else:
+        position = add("Sub", add("Mul", fraction, size), half)
+    if node.attributes.get_string("mode") == "nearest":
+        neighbours = [(add("Round", position), one)]
+    else:
+        below = add("Floor", position)
+        rest = add("Sub", position, below)
+        neighbours = [(below, add("Sub", one, rest)), (add("Add", below, one), rest)]
+    taps = []
+    for pixel, weight in neighbours:
+        inside = add("Min", add("Max", pixel, zero), last)
+        if node.attributes.get_string("padding_mode", "zeros") == "zeros":
+            weight = add("Where", add("Equal", inside, pixel), weight, zero)
+        taps.append((add("Cast", inside, to=ir.DataType.INT64), weight))
+    return taps

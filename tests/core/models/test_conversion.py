@@ -1,0 +1,122 @@
+import os
+
+import numpy as np
+import onnx
+import pytest
+
+from core.errors import Refused
+from core.models import conversion
+from core.models.conversion import SENSITIVE, Conversion
+from core.models.graph import files
+from core.models.graph.describe import describe
+from core.models.graph.precision import convert
+from tests.paths import CASES
+
+OVERFLOW = CASES / "runs" / "fp16-overflow.onnx"
+FP16 = Conversion(to="fp16")
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "converted.onnx"
+
+
+def types_of(path):
+    """Each node's result type, casts aside."""
+    nodes = files.load(path).graph.all_nodes()
+    return {node.name: str(node.outputs[0].dtype) for node in nodes if node.op_type != "Cast"}
+
+
+def test_whole_graph_converts_to_the_same_bytes_in_any_process(out, tmp_path):
+    conversion.convert(OVERFLOW, FP16, out)
+    convert(OVERFLOW, FP16, tmp_path / "again")
+    assert set(types_of(out).values()) == {"FLOAT16"}
+    assert out.read_bytes() == (tmp_path / "again").read_bytes()
+
+
+@pytest.mark.parametrize("to", ["fp16", "bf16"])
+@pytest.mark.parametrize("path", sorted(CASES.rglob("*.onnx")), ids=lambda path: path.stem)
+def test_every_case_stays_valid_and_keeps_its_edges(path, to, out):
+    convert(path, Conversion(to=to, keep_fp32=SENSITIVE), out)
+    onnx.checker.check_model(out, full_check=True)
+    before, after = describe(path, ""), describe(out, "")
+    assert (after.inputs, after.outputs) == (before.inputs, before.outputs)
+
+
+def test_types_and_patterns_stay_fp32(out):
+    convert(OVERFLOW, Conversion(to="fp16", keep_fp32=("norm/s*", "ReduceMean")), out)
+    assert [name for name, dtype in types_of(out).items() if dtype == "FLOAT"] == [
+        "norm/square",
+        "norm/mean",
+        "norm/sqrt",
+    ]
+
+
+def test_keeping_raises_nodes_of_a_graph_that_is_already_fp16(out):
+    convert(CASES / "builds" / "buried-attention.onnx", Conversion(to="fp16", keep_fp32=("Attention",)), out)
+    assert [name for name, dtype in types_of(out).items() if dtype == "FLOAT"] == ["block27/attention"]
+
+
+def test_pattern_that_matches_nothing_is_refused(out):
+    with pytest.raises(Refused, match=r"matches norm/sqare.*Did you mean norm/square"):
+        convert(OVERFLOW, Conversion(to="fp16", keep_fp32=("norm/sqare",)), out)
+    assert not out.exists()
+
+
+def test_bf16_reaches_convolutions(out):
+    convert(CASES / "runs" / "buried-gridsample-opset18.onnx", Conversion(to="bf16"), out)
+    assert set(types_of(out).values()) == {"BFLOAT16"}
+
+
+def test_casts_scales_and_subgraphs_survive(write_model, write_sample, run_model, out):
+    text = """g (float[1, 1, 4, 4] x, bool c) => (float[1, 1, 8, 8] y, float[1, 1, 4, 4] a) {
+        same = Cast<to=1>(x)
+        a = Relu(same)
+        scales = Mul(halves, two)
+        big = Resize(a, , scales)
+        y = If(c) <then_branch = t () => (float[1, 1, 8, 8] p) { p = Mul(big, two) },
+                   else_branch = e () => (float[1, 1, 8, 8] q) { q = Neg(big) }>
+    }"""
+    path = write_model(text, halves=np.float32([0.5, 0.5, 1, 1]), two=np.array(2, np.float32))
+    sample = write_sample(x=(1, 1, 4, 4), c=np.array(True))
+    convert(path, FP16, out)
+    np.testing.assert_allclose(run_model(out, sample)["y"], run_model(path, sample)["y"], rtol=2e-3)
+    assert [name for name, dtype in types_of(out).items() if dtype == "FLOAT"] == ["Mul_scales", "If_y"]
+
+
+def test_index_arithmetic_stays_exact(write_model, out):
+    text = "g (int64[1] i) => (int64[1] y) { f = Cast<to=1>(i) d = Div(f, n) r = Floor(d) y = Cast<to=7>(r) }"
+    convert(write_model(text, n=np.array(80, np.float32)), FP16, out)
+    assert set(types_of(out).values()) == {"FLOAT"}
+
+
+def test_masks_stay_finite_and_epsilons_above_zero(write_model, write_sample, run_model, out):
+    text = """g (float[4] x) => (float[4] y, float[4] z) {
+        y = Add(x, w)
+        s = Shape(x)
+        z = ConstantOfShape<value = float[1] {-1e30}>(s)
+    }"""
+    convert(write_model(text, w=np.float32([-3e38, 1e-12, 0, -np.inf])), FP16, out)
+    results = run_model(out, write_sample(x=np.zeros(4, np.float32)))
+    assert results["y"].tolist() == [-65504, 2**-24, 0, -np.inf]
+    assert results["z"].tolist() == [-65504] * 4
+
+
+def test_plugin_nodes_get_the_types_they_had(write_model, out):
+    convert(write_model("g (float[4] x) => (float[4] y) { y = acme.Plugin(a) a = Relu(x) }"), FP16, out)
+    graph = files.load(out).graph
+    assert [node.op_type for node in graph] == ["Cast", "Relu", "Cast", "Plugin"]
+    assert str(graph[-1].inputs[0].dtype) == "FLOAT"
+
+
+def test_external_weights_are_read_and_written(write_model, write_sample, run_model, out, tmp_path):
+    weights = np.random.default_rng(0).random(4096, np.float32)
+    path = write_model("g (float[4096] x) => (float[4096] y) { y = Mul(x, w) }", w=weights)
+    external = tmp_path / "large" / "m.onnx"
+    files.save(files.load(path), external, max_embedded_bytes=1000)
+    assert describe(external, "").external_files == ("m.onnx.data",)
+    # The store hands out its files as hard links.
+    os.link(external.with_name("m.onnx.data"), tmp_path / "stored")
+    convert(external, FP16, out)
+    assert describe(out, "").external_files == ()
+    np.testing.assert_allclose(run_model(out, write_sample(x=np.ones(4096, np.float32)))["y"], weights, atol=1e-3)
