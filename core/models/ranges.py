@@ -7,6 +7,7 @@ from core.child import in_child
 from runners.records import Record
 
 FP16_MAX = 65504.0
+_NEAR_FP32_MAX = 3.38e38
 
 Sample = Mapping[str, Path]
 """One inference: input name to .npy file. Types that NumPy lacks are stored as float32."""
@@ -21,6 +22,11 @@ class Overflow(Record):
     tensor: str
     peak: float
     """The largest finite magnitude over all samples."""
+
+    @property
+    def is_mask(self) -> bool:
+        """Whether it holds FP32's extreme, as attention masks do: harmless unless it is multiplied by zero."""
+        return self.peak >= _NEAR_FP32_MAX
 
 
 def fp16_overflows(path: Path, samples: Sequence[Sample]) -> list[Overflow]:

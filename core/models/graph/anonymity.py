@@ -17,7 +17,8 @@ def anonymise(path: Path, out: Path, seed: int) -> Renaming:
     model = files.load(path)
     _replace_weights(model, seed)
     renaming = _rename(model)
-    for part in (model, *model.graphs(), *model.graph.all_nodes(), *values_in(model)):
+    parts: list[ir.Model | ir.Graph | ir.Node | ir.Value] = [model, *model.graphs(), *model.graph.all_nodes()]
+    for part in [*parts, *values_in(model)]:
         part.doc_string = None
         part.metadata_props.clear()
         part.meta.clear()
@@ -51,7 +52,7 @@ def _stand_in(tensor: ir.TensorProtocol, seed: tuple[int, int], is_free: bool, i
     """A nameless tensor: random within the range of the original if that is a weight, else a copy."""
     dtype = tensor.dtype
     if dtype == ir.DataType.STRING:
-        return ir.StringTensor([b""] * tensor.size, shape=ir.Shape(tensor.shape))
+        return ir.StringTensor([b""] * tensor.size, shape=ir.Shape(tensor.shape.numpy()))
     holds_weights = dtype.is_floating_point() or is_quantized or (dtype.is_integer() and dtype.bitwidth <= 8)
 
     def compute() -> ir.TensorProtocol:
@@ -68,7 +69,7 @@ def _stand_in(tensor: ir.TensorProtocol, seed: tuple[int, int], is_free: bool, i
         drawn = np.clip(drawn.round() if dtype.is_integer() else drawn, low, high)
         return ir.tensor(drawn.astype(np.float32).astype(dtype.numpy()), dtype)
 
-    return ir.LazyTensor(compute, dtype=dtype, shape=ir.Shape(tensor.shape))
+    return ir.LazyTensor(compute, dtype=dtype, shape=ir.Shape(tensor.shape.numpy()))
 
 
 def _rename(model: ir.Model) -> Renaming:

@@ -33,7 +33,7 @@ def load(path: Path) -> ir.Model:
     model.ir_version = max(model.ir_version, _FIRST_IR_WITH_PLAIN_INITIALIZERS)
     if model.functions:
         InlinePass()(model)
-    ir.external_data.set_base_dir(model.graph, path.parent.absolute())
+    _locate_weights(model, path.parent.absolute())
     for value in [value for value in model.graph.inputs if value.is_initializer()]:
         model.graph.inputs.remove(value)
     try:
@@ -107,15 +107,32 @@ def _weights(model: ir.Model) -> Iterator[tuple[ir.Value, ir.TensorProtocol]]:
                 yield value, value.const_value
 
 
+def _locate_weights(model: ir.Model, folder: Path) -> None:
+    """Point external tensors at files that external_files has checked, and read those that attributes hold.
+
+    Given a base folder instead, onnx-ir turns down hard links, which is how the store hands out its files.
+    """
+
+    def located(tensor: ir.ExternalTensor) -> ir.ExternalTensor:
+        file = folder / tensor.location
+        return ir.ExternalTensor(
+            file, tensor.offset, tensor.length, tensor.dtype, shape=tensor.shape, name=tensor.name or ""
+        )
+
+    for value, tensor in _weights(model):
+        if isinstance(tensor, ir.ExternalTensor):
+            value.const_value = located(tensor)
+    for node in model.graph.all_nodes():
+        for name, attribute in list(node.attributes.items()):
+            if isinstance(attribute.value, ir.ExternalTensor):
+                (tensor,) = ir.external_data.convert_tensors_from_external([located(attribute.value)])
+                node.attributes[name] = ir.AttrTensor(name, tensor)
+
+
 def _embed(model: ir.Model, up_to_bytes: int) -> None:
     for value, tensor in _weights(model):
         if isinstance(tensor, ir.ExternalTensor) and tensor.nbytes <= up_to_bytes:
             (value.const_value,) = ir.external_data.convert_tensors_from_external([tensor])
-    for node in model.graph.all_nodes():
-        for name, attribute in list(node.attributes.items()):
-            if isinstance(attribute.value, ir.ExternalTensor):
-                (tensor,) = ir.external_data.convert_tensors_from_external([attribute.value])
-                node.attributes[name] = ir.AttrTensor(name, tensor)
 
 
 def _without_weights(model: ir.Model, change: Callable[[onnx.ModelProto], onnx.ModelProto]) -> ir.Model:
@@ -125,7 +142,12 @@ def _without_weights(model: ir.Model, change: Callable[[onnx.ModelProto], onnx.M
             if tensor.nbytes > _SMALL_BYTES:
                 restore.callback(setattr, value, "const_value", tensor)
                 value.const_value = ir.ExternalTensor(
-                    "absent", 0, tensor.nbytes, tensor.dtype, shape=ir.Shape(tensor.shape), name=value.name or ""
+                    "absent",
+                    0,
+                    tensor.nbytes,
+                    tensor.dtype,
+                    shape=ir.Shape(tensor.shape.numpy()),
+                    name=value.name or "",
                 )
         proto = ir.serde.serialize_model(model)
     return ir.serde.deserialize_model(change(proto))

@@ -9,7 +9,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -121,12 +120,12 @@ def _rounded(tensor: ir.TensorProtocol, dtype: ir.DataType) -> ir.TensorProtocol
     """Finite values stay finite and others than zero stay so: masks and epsilons must keep their meaning."""
 
     def compute() -> ir.TensorProtocol:
-        data, limits = tensor.numpy().astype(np.float32), ml_dtypes.finfo(dtype.numpy())
-        size = np.clip(np.abs(data), float(limits.smallest_subnormal), float(limits.max))
+        data = tensor.numpy().astype(np.float32)
+        size = np.clip(np.abs(data), float(dtype.tiny) * float(dtype.eps), float(dtype.max))
         bounded = np.where(np.isfinite(data) & (data != 0), np.copysign(size, data), data)
         return ir.tensor(bounded.astype(dtype.numpy()))
 
-    return ir.LazyTensor(compute, dtype=dtype, shape=ir.Shape(tensor.shape))
+    return ir.LazyTensor(compute, dtype=dtype, shape=ir.Shape(tensor.shape.numpy()))
 
 
 class _Retyper:

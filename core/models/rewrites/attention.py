@@ -38,8 +38,8 @@ def _spell_out(node: ir.Node, add: Builder) -> None:
     assert query is not None and key is not None and value is not None and query.dtype is not None
     dtype, attributes = query.dtype, node.attributes
     is_packed = "q_num_heads" in attributes and (query.shape is None or len(query.shape) == 3)
+    heads, kv_heads = attributes.get_int("q_num_heads", None), attributes.get_int("kv_num_heads", None)
     if is_packed:
-        heads, kv_heads = attributes.get_int("q_num_heads"), attributes.get_int("kv_num_heads")
         width = _static_size(query, 2)
         head_size = width // heads if width and heads else None
         query, key, value = (

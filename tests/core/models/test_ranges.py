@@ -44,3 +44,9 @@ def test_weights_and_inputs_count_but_infinity_and_integers_do_not(write_model, 
 def test_model_that_cannot_run_is_refused(write_model, write_sample):
     with pytest.raises(Refused, match=r"ONNX Runtime cannot run this model.*Plugin"):
         fp16_overflows(write_model("g (float[1] x) => (float[1] y) { y = acme.Plugin(x) }"), [write_sample(x=(1,))])
+
+
+def test_masks_are_told_from_other_overflows(write_model):
+    text = "g (float[1] x) => (float[1] y) { a = Add(x, mask) y = Mul(a, gain) }"
+    path = write_model(text, mask=np.float32([np.finfo(np.float32).min]), gain=np.float32([1e9]))
+    assert [(found.tensor, found.is_mask) for found in fp16_overflows(path, [])] == [("mask", True), ("gain", False)]
