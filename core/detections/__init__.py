@@ -1,0 +1,1 @@
+"""Detector outputs: recognise their layout, decode them to boxes, and judge one side against another."""

@@ -1,0 +1,72 @@
+"""One picture's boxes, and the geometry that decoding and matching share."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Size = tuple[int, int]
+"""Width and height of the network's input."""
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """Finite rows, those below any threshold included. The optional fields say how the rows were selected."""
+
+    xyxy: Floats
+    """[n, 4], in pixels of the network's input."""
+    scores: Floats
+    labels: Integers
+    """-1 stands for a label that is no class id at all."""
+    cut: float = 0.0
+    """Rows that score less than this may be missing, after a top-K or a score limit."""
+    dropped: "Detections | None" = None
+    """Rows that lost in decoding: to a neighbour in NMS, or to a better class."""
+    graph_nms_iou: tuple[float, float] | None = None
+    """The range in which the overlap limit lies, if the graph ran NMS itself and so hides the losers."""
+    graph_picks_class: bool = False
+    """The graph reports only each box's best class, and so hides the runner-up."""
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def detected(self, threshold: float) -> Mask:
+        """Mark the rows that count as detections. A score of zero is padding at any threshold."""
+        return (self.scores >= threshold) & (self.scores > 0)
+
+    def take(self, rows: Integers | Mask) -> Self:
+        """Return some of the rows, without the facts about their selection."""
+        return type(self)(self.xyxy[rows], self.scores[rows], self.labels[rows])
+
+
+def iou(first: Floats, second: Floats) -> Floats:
+    """Intersection over union of boxes [..., 4], which broadcast. Boxes without area overlap nothing."""
+    width = np.minimum(first[..., 2], second[..., 2]) - np.maximum(first[..., 0], second[..., 0])
+    height = np.minimum(first[..., 3], second[..., 3]) - np.maximum(first[..., 1], second[..., 1])
+    shared = np.maximum(width, 0) * np.maximum(height, 0)
+    overlap: Floats = shared / np.maximum(_area(first) + _area(second) - shared, 1e-12)
+    return overlap
+
+
+def _area(xyxy: Floats) -> Floats:
+    return np.maximum(xyxy[..., 2] - xyxy[..., 0], 0) * np.maximum(xyxy[..., 3] - xyxy[..., 1], 0)
+
+
+def survivors(rows: Detections, iou_limit: float) -> Mask:
+    """Run greedy NMS within each class on rows that are sorted best first.
+
+    A row is only ever suppressed by a better one, so thresholding afterwards gives the same as thresholding first.
+    """
+    alive = np.ones(len(rows), bool)
+    for label in np.unique(rows.labels):
+        waiting = np.flatnonzero(rows.labels == label)
+        while len(waiting) > 1:
+            best, rest = waiting[0], waiting[1:]
+            beaten = iou(rows.xyxy[best], rows.xyxy[rest]) > iou_limit
+            alive[rest[beaten]] = False
+            waiting = rest[~beaten]
+    return alive

@@ -1,0 +1,205 @@
+"""Turn output tensors into boxes. The tensors may come from a faulty engine, and hold anything."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.detections.boxes import Detections, Floats, Integers, Size, survivors
+from core.detections.columns import Columns
+from core.detections.evidence import Outputs, Shape, spell_shape, strides_for
+from core.detections.layouts import Decoder
+
+SCORE_FLOOR = 0.01
+"""Raw heads keep the rows down to this score."""
+MAX_ROWS = 3000
+"""The most rows kept of one picture, best first."""
+
+_MAX_MAGNITUDE = 1e9
+_CLASSES_KEPT = 3
+"""Of each row: the best, and those that rounding could turn into the best."""
+_SMALLEST_TOP_K = 100
+"""A table without padding has been cut to length only if it is at least this long."""
+_HIGHEST_GRAPH_MIN_SCORE = 0.5
+_USUAL_GRAPH_NMS_IOU = (0.45, 0.7)
+
+Tables = dict[str, NDArray[Any]]
+"""One picture's [rows, columns] of each output."""
+
+
+class Undecodable(Exception):
+    """An output is missing, or does not have the shape that the reference's has."""
+
+
+def decode(decoder: Decoder, outputs: Outputs, batch: int, size: Size) -> list[Detections]:
+    """Return the rows of each slot of the batch, best first. Rows with a non-finite score or box are left out."""
+    _check_shapes(decoder, outputs, batch)
+    columns = decoder.columns
+    with np.errstate(all="ignore"):
+        return [_decode_picture(columns, _tables(columns, outputs, slot), size) for slot in range(batch)]
+
+
+def _check_shapes(decoder: Decoder, outputs: Outputs, batch: int) -> None:
+    columns = decoder.columns
+    for name, expected in decoder.shapes.items():
+        if len(decoder.shapes[columns.output]) == 3:
+            expected = (batch, *expected[1:])
+        if name not in outputs:
+            raise Undecodable(f"The output {name} is missing; it should have the shape {spell_shape(expected)}.")
+        shape = outputs[name].shape
+        if len(shape) != len(expected) or any(
+            want not in (None, got) for want, got in zip(expected, shape, strict=True)
+        ):
+            raise _wrong_shape(name, shape, expected)
+    boxes = outputs[columns.output]
+    if boxes.ndim == 2 and columns.batch_index is None and batch != 1:
+        raise _wrong_shape(columns.output, boxes.shape, (batch, *boxes.shape))
+    rows = _as_rows(columns, outputs, columns.output).shape[-2]
+    for name, width in columns.widths().items():
+        *leading, found_rows, found_width = _as_rows(columns, outputs, name).shape
+        if found_rows != rows or found_width < width:
+            wanted = (rows, max(width, found_width))[:: -1 if columns.row_axis == 2 else 1]
+            raise _wrong_shape(name, outputs[name].shape, (*leading, *wanted)[: outputs[name].ndim])
+
+
+def _wrong_shape(name: str, shape: Shape, expected: Shape) -> Undecodable:
+    return Undecodable(f"The output {name} has the shape {spell_shape(shape)}, not {spell_shape(expected)}.")
+
+
+def _as_rows(columns: Columns, outputs: Outputs, name: str) -> NDArray[Any]:
+    """View an output as [..., rows, columns]."""
+    tensor = outputs[name]
+    if tensor.ndim < outputs[columns.output].ndim:
+        return tensor[..., None]
+    return tensor.swapaxes(-1, -2) if columns.row_axis == 2 else tensor
+
+
+def _tables(columns: Columns, outputs: Outputs, slot: int) -> Tables:
+    tables = {name: _as_rows(columns, outputs, name) for name in columns.widths()}
+    if columns.batch_index is not None:
+        own = tables[columns.output][:, columns.batch_index] == slot
+        return {name: table[own] for name, table in tables.items()}
+    if tables[columns.output].ndim == 3:
+        tables = {name: table[slot] for name, table in tables.items()}
+    if columns.count_output:
+        counts = outputs[columns.count_output].ravel()
+        count = float(counts[slot]) if slot < len(counts) else 0
+        # Clipping an impossible count would let it pass for a right one.
+        valid = int(count) if 0 <= count <= len(tables[columns.output]) else 0
+        tables = {name: table[:valid] for name, table in tables.items()}
+    return tables
+
+
+def _decode_picture(columns: Columns, tables: Tables, size: Size) -> Detections:
+    xyxy = _boxes(columns, tables[columns.output], size)
+    scores = _scores(columns, tables[columns.score_output or columns.output])
+    scores[~(np.isfinite(scores) & np.isfinite(xyxy).all(axis=1, keepdims=True))] = -np.inf
+    xyxy = np.clip(xyxy, -_MAX_MAGNITUDE, _MAX_MAGNITUDE)
+    if not scores.size:
+        rows, classes = np.zeros((2, 0), np.int64)
+    elif columns.every_class:
+        rows, classes = np.divmod(_best(scores.ravel(), min(len(scores), MAX_ROWS)), scores.shape[1])
+    else:
+        rows = _best(scores.max(axis=1), MAX_ROWS, floor=SCORE_FLOOR if columns.nms_iou else -np.inf)
+        classes = scores[rows].argmax(axis=1)
+    labels = classes
+    if columns.label is not None:
+        labels = _labels(tables[columns.label_output or columns.output][rows, columns.label])
+    found = Detections(xyxy[rows], np.clip(scores[rows, classes], -_MAX_MAGNITUDE, _MAX_MAGNITUDE), labels)
+    alive = survivors(found, columns.nms_iou) if columns.nms_iou else np.ones(len(found), bool)
+    dropped = [found.take(~alive)]
+    if not columns.every_class:
+        dropped.append(_runners_up(found.xyxy, scores[rows]))
+    known_iou = (columns.graph_nms_iou, columns.graph_nms_iou) if columns.graph_nms_iou else _USUAL_GRAPH_NMS_IOU
+    return replace(
+        found.take(alive),
+        cut=_cut(columns, found.scores, len(scores)),
+        dropped=_joined(dropped),
+        graph_nms_iou=known_iou if columns.graph_nms else None,
+        graph_picks_class=columns.graph_picks_class,
+    )
+
+
+def _boxes(columns: Columns, table: NDArray[Any], size: Size) -> Floats:
+    boxes = np.asarray(table[:, columns.box], np.float64)
+    if columns.y_first:
+        boxes = boxes[:, [1, 0, 3, 2]]
+    if columns.box_form == "grid":
+        cells = _grid_cells(len(boxes), size)
+        boxes = np.hstack([boxes[:, :2] + cells[:, :2], np.exp(boxes[:, 2:])]) * cells[:, 2:]
+    if columns.box_form != "corners":
+        boxes = np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2])
+    return boxes * np.tile(size, 2) if columns.units == "norm" else boxes
+
+
+def _grid_cells(count: int, size: Size) -> Floats:
+    """Column, row and stride of each cell: row by row, finest stride first."""
+    strides = strides_for(count, size)
+    if strides is None:
+        raise Undecodable(f"The output has {count:,} rows, which are not the cells of a {size[0]} × {size[1]} input.")
+    levels = []
+    for stride in strides:
+        y, x = np.indices((math.ceil(size[1] / stride), math.ceil(size[0] / stride))).reshape(2, -1)
+        levels.append(np.column_stack([x, y, np.full(len(x), float(stride))]))
+    return np.vstack(levels)
+
+
+def _scores(columns: Columns, table: NDArray[Any]) -> Floats:
+    """Return [rows, classes], or [rows, 1] where the graph has chosen the class."""
+
+    def read(part: slice) -> Floats:
+        values = np.array(table[:, part], np.float64)
+        # An infinite logit would otherwise come out as a respectable 0 or 1.
+        values[values == np.inf] = np.nan
+        return values if columns.activation == "none" else 1 / (1 + np.exp(-values))
+
+    if columns.classes and columns.activation == "softmax":
+        logits = np.asarray(table[:, slice(*columns.classes)], np.float64)
+        powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+        scores: Floats = (powers / powers.sum(axis=1, keepdims=True))[:, :-1]
+    else:
+        scores = read(slice(*columns.classes)) if columns.classes else np.ones((len(table), 1))
+    return scores if columns.score is None else scores * read(slice(columns.score, columns.score + 1))
+
+
+def _best(scores: Floats, limit: int, floor: float = -np.inf) -> Integers:
+    """Index the highest scores in order. The very best stays in any case, since it is shown."""
+    rows = np.flatnonzero((scores > -np.inf) & (scores >= min(floor, scores.max())))
+    if scores.max() < floor:
+        rows = rows[:1]
+    return rows[np.argsort(-scores[rows], kind="stable")[:limit]]
+
+
+def _labels(column: NDArray[Any]) -> Integers:
+    values = np.asarray(column, np.float64)
+    are_ids = (values >= 0) & (values < _MAX_MAGNITUDE) & (values == np.round(values))
+    return np.where(are_ids, values, -1).astype(np.int64)
+
+
+def _runners_up(xyxy: Floats, scores: Floats) -> Detections:
+    classes = np.argsort(-scores, axis=1, kind="stable")[:, 1:_CLASSES_KEPT]
+    values = np.take_along_axis(scores, classes, axis=1)
+    rows, ranks = np.nonzero(values >= SCORE_FLOOR)
+    return Detections(xyxy[rows], np.minimum(values[rows, ranks], _MAX_MAGNITUDE), classes[rows, ranks])
+
+
+def _joined(parts: list[Detections]) -> Detections:
+    return Detections(
+        np.concatenate([part.xyxy for part in parts]),
+        np.concatenate([part.scores for part in parts]),
+        np.concatenate([part.labels for part in parts]),
+    )
+
+
+def _cut(columns: Columns, scores: Floats, table_rows: int) -> float:
+    """Estimate the score below which this picture's rows may be missing."""
+    real = scores[scores > 0]
+    lowest = float(real.min(initial=1))
+    is_top_k = columns.every_class or (columns.classes is None and not columns.nms_iou)
+    if len(real) == MAX_ROWS or (is_top_k and len(real) == table_rows >= (_SMALLEST_TOP_K if columns.graph_nms else 1)):
+        return lowest
+    if columns.graph_nms:
+        return min(lowest, columns.graph_min_score or _HIGHEST_GRAPH_MIN_SCORE)
+    return SCORE_FLOOR if columns.nms_iou else 0.0

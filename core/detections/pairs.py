@@ -1,0 +1,225 @@
+"""Pair one picture's detections with the reference's, and say what became of each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from core.detections import tolerances as limits
+from core.detections.boxes import Detections, Floats, Mask, Size, iou
+from core.detections.tolerances import EPSILON, TOLERANCES, Tolerance
+from core.models.info import Precision
+from runners.records import Record
+
+Kind = Literal["same", "lost", "invented", "duplicated", "moved", "relabelled", "shifted", "borderline"]
+Grade = Literal["match", "drift", "wrong"]
+Excuse = Literal["cut", "tie", "presumed-tie"]
+
+_WORST_FIRST = ("wrong", "drift", "match")
+
+
+class Row(Record):
+    """One side of a pair. Its score may be below the threshold."""
+
+    label: int
+    score: float
+    xyxy: tuple[float, float, float, float]
+
+
+class Pair(Record):
+    """A detection and its counterpart, if it has one."""
+
+    kind: Kind
+    verdict: Grade
+    """`moved` and `shifted` are `drift` when slight, and `wrong` otherwise."""
+    reference: Row | None
+    candidate: Row | None
+    iou: float | None = None
+    box_error: float | None = None
+    """The largest move of an edge beyond rounding, as a share of the box's side."""
+    excuse: Excuse | None = None
+    """Why a difference is harmless: a score limit or top-K, or a tie in NMS or between classes, seen or presumed."""
+
+
+def pair_up(
+    reference: Detections, candidate: Detections, threshold: float, precision: Precision, size: Size
+) -> list[Pair]:
+    """Account for every detection of either side exactly once. Faults come first, then the best scores."""
+    picture = _Picture(reference, candidate, threshold, TOLERANCES[precision], max(size))
+    plain = [picture.compare(ours, theirs) for ours, theirs in picture.assign()]
+    pairs = [picture.confirm_tie(pair) for pair in plain]
+    presumed = [picture.presume_harmless(pair) for pair in pairs]
+    # Only an otherwise sound picture gets the benefit of the doubt.
+    if all(pair.verdict != "wrong" for pair in presumed):
+        pairs = presumed
+    return sorted(pairs, key=lambda pair: (_WORST_FIRST.index(pair.verdict), -_best_score(pair)))
+
+
+def _best_score(pair: Pair) -> float:
+    return max(row.score for row in (pair.reference, pair.candidate) if row)
+
+
+def _row(rows: Detections, index: int) -> Row:
+    return Row(label=int(rows.labels[index]), score=float(rows.scores[index]), xyxy=rows.xyxy[index].tolist())
+
+
+@dataclass(frozen=True)
+class _Picture:
+    reference: Detections
+    candidate: Detections
+    threshold: float
+    tolerance: Tolerance
+    side_px: int
+
+    def assign(self) -> Iterator[tuple[Row | None, Row | None]]:
+        """Match in rounds, likeliest explanation first, so that a poor match never takes a row from a good one."""
+        ours, theirs = self.reference, self.candidate
+        ours_on, theirs_on = ours.detected(self.threshold), theirs.detected(self.threshold)
+        if not ours_on.any() and not theirs_on.any():
+            return
+        overlap = self._overlap(ours.xyxy[:, None], theirs.xyxy[None])
+        gap = np.abs(ours.scores[:, None] - theirs.scores[None])
+        same_label = ours.labels[:, None] == theirs.labels[None]
+        same_place = overlap >= limits.SAME_OBJECT_IOU
+        detections = ours_on[:, None].astype(np.int8) + theirs_on[None]
+        # Weighing by detections explained keeps two half-matches with weak rows from beating one whole match.
+        worth = detections * (1 + overlap - np.minimum(gap, 1) / 2)
+        ours_free, theirs_free = np.ones(len(ours), bool), np.ones(len(theirs), bool)
+        for allowed in (
+            same_label & same_place & (detections > 0) & (gap < self.tolerance.score_wrong - EPSILON),
+            same_label & same_place & (detections == 2),
+            same_place & (detections == 2),
+            same_label & (overlap >= limits.MOVED_IOU) & (detections == 2),
+            same_label & same_place & (detections == 1),
+        ):
+            for i, j in _best_matching(allowed & ours_free[:, None] & theirs_free[None], worth):
+                ours_free[i] = theirs_free[j] = False
+                yield _row(ours, i), _row(theirs, j)
+        yield from ((_row(ours, i), None) for i in np.flatnonzero(ours_on & ours_free).tolist())
+        yield from ((None, _row(theirs, j)) for j in np.flatnonzero(theirs_on & theirs_free).tolist())
+
+    def compare(self, ours: Row | None, theirs: Row | None) -> Pair:
+        """Classify a pair at face value."""
+        if ours is None or theirs is None:
+            return Pair(kind=self._one_sided(ours, theirs), verdict="wrong", reference=ours, candidate=theirs)
+        first, second = np.array(ours.xyxy), np.array(theirs.xyxy)
+        error = float(self._box_error(first, second))
+        kind, verdict = self._classify(ours, theirs, error)
+        overlap = float(iou(first, second))
+        return Pair(kind=kind, verdict=verdict, reference=ours, candidate=theirs, iou=overlap, box_error=error)
+
+    def _classify(self, ours: Row, theirs: Row, box_error: float) -> tuple[Kind, Grade]:
+        gap, tolerance = abs(ours.score - theirs.score), self.tolerance
+        far_off = gap >= tolerance.score_wrong - EPSILON
+        if not (self._detected(ours) and self._detected(theirs)):
+            return (self._one_sided(ours, theirs), "wrong") if far_off else ("borderline", "drift")
+        if ours.label != theirs.label:
+            return "relabelled", "wrong"
+        if box_error >= tolerance.box_wrong:
+            return "moved", "wrong"
+        if gap > tolerance.score_same + EPSILON:
+            return "shifted", "wrong" if far_off else "drift"
+        return ("moved", "drift") if box_error > tolerance.box_same else ("same", "match")
+
+    def _one_sided(self, ours: Row | None, theirs: Row | None) -> Kind:
+        if theirs is None or self._detected(ours):
+            return "lost"
+        repeats = (self._overlaps_in_class(theirs, self.reference) >= limits.SAME_OBJECT_IOU).any()
+        return "duplicated" if repeats else "invented"
+
+    def confirm_tie(self, pair: Pair) -> Pair:
+        """Excuse a pair whose detections the other side computed too, and only dropped for a near-equal rival."""
+        if pair.verdict == "match":
+            return pair
+        sides = ((pair.reference, self.candidate.dropped), (pair.candidate, self.reference.dropped))
+        twins = [self._twin(row, dropped) for row, dropped in sides if row and self._detected(row)]
+        if "wrong" in twins:
+            return pair
+        if twins == ["match", "match"] and pair.kind == "moved":
+            return pair.replace(kind="same", verdict="match", box_error=0.0, excuse="tie")
+        return pair.replace(kind="borderline", verdict="drift", excuse="tie") if pair.verdict == "wrong" else pair
+
+    def _twin(self, row: Row, dropped: Detections | None) -> Grade:
+        """Grade the closest likeness of a row among those that the other side dropped."""
+        if dropped is None:
+            return "wrong"
+        rivals, tolerance = dropped.take(dropped.labels == row.label), self.tolerance
+        gap, error = np.abs(rivals.scores - row.score), self._box_error(np.array(row.xyxy), rivals.xyxy)
+        if ((gap <= tolerance.score_same + EPSILON) & (error <= tolerance.box_same)).any():
+            return "match"
+        is_near = (gap < tolerance.score_wrong - EPSILON) & (error < tolerance.typical_box_wrong)
+        return "drift" if is_near.any() else "wrong"
+
+    def presume_harmless(self, pair: Pair) -> Pair:
+        """Excuse a fault that a small move would explain, where the graph hides the rows that would prove it."""
+        if pair.verdict != "wrong":
+            return pair
+        ours, theirs = pair.reference, pair.candidate
+        sides = ((ours, self.reference, self.candidate), (theirs, self.candidate, self.reference))
+        detected = [(row, own, other) for row, own, other in sides if row and self._detected(row)]
+        cut = min(self.reference.cut, self.candidate.cut)
+        gap = abs(ours.score - theirs.score) if ours and theirs else 0
+        if gap < self.tolerance.score_wrong - EPSILON and all(
+            row.score <= cut + limits.SCORE_TIE for row, *_ in detected
+        ):
+            return pair.replace(kind="borderline", verdict="drift", excuse="cut")
+        if pair.kind == "relabelled" and ours and theirs:
+            is_tie = self._could_be_class_tie(ours, theirs, pair.box_error or 0)
+        else:
+            is_tie = pair.kind != "shifted" and all(self._could_be_suppressed(*side) for side in detected)
+        return pair.replace(kind="borderline", verdict="drift", excuse="presumed-tie") if is_tie else pair
+
+    def _could_be_class_tie(self, ours: Row, theirs: Row, box_error: float) -> bool:
+        return (
+            self.reference.graph_picks_class
+            and theirs.label >= 0
+            and max(ours.score, theirs.score) <= limits.CLASS_TIE_MAX_SCORE
+            and abs(ours.score - theirs.score) <= limits.SCORE_TIE
+            and box_error < self.tolerance.box_wrong
+        )
+
+    def _could_be_suppressed(self, row: Row, own: Detections, other: Detections) -> bool:
+        """Whether a row rightly survived NMS on its side, while a box as good overlaps it enough on the other."""
+        if own.graph_nms_iou is None:
+            return False
+        lowest, highest = own.graph_nms_iou
+        rivals = other.take(other.scores >= row.score - limits.SCORE_TIE)
+        # The row overlaps itself.
+        survived = (self._overlaps_in_class(row, own) > highest + limits.NMS_IOU_MARGIN).sum() <= 1
+        return bool(survived and (self._overlaps_in_class(row, rivals) >= lowest - limits.NMS_IOU_MARGIN).any())
+
+    def _detected(self, row: Row | None) -> bool:
+        return row is not None and row.score >= self.threshold and row.score > 0
+
+    def _overlaps_in_class(self, row: Row, rows: Detections) -> Floats:
+        return iou(np.array(row.xyxy), rows.xyxy[(rows.labels == row.label) & rows.detected(self.threshold)])
+
+    def _rounding_px(self, xyxy: Floats) -> Floats:
+        """Rounding grows with the coordinates, and boxes are not always clipped to the input."""
+        reach: Floats = np.abs(xyxy).max(axis=-1, keepdims=True)
+        return self.tolerance.rounding * np.maximum(reach, self.side_px)
+
+    def _overlap(self, first: Floats, second: Floats) -> Floats:
+        """IoU of boxes grown by the rounding, so that tiny, flat and inside-out ones still find their counterpart."""
+
+        def grown(xyxy: Floats) -> Floats:
+            low, high = np.minimum(xyxy[..., :2], xyxy[..., 2:]), np.maximum(xyxy[..., :2], xyxy[..., 2:])
+            margin = 2 * self._rounding_px(xyxy)
+            return np.concatenate([low - margin, high + margin], axis=-1)
+
+        return iou(grown(first), grown(second))
+
+    def _box_error(self, ours: Floats, theirs: Floats) -> Floats:
+        rounding = self._rounding_px(ours)
+        sides = np.tile(np.abs(ours[2:] - ours[:2]) + 2 * rounding, 2)
+        error: Floats = (np.maximum(np.abs(theirs - ours) - rounding, 0) / sides).max(axis=-1)
+        return error
+
+
+def _best_matching(allowed: Mask, worth: Floats) -> list[tuple[int, int]]:
+    rows, columns = np.flatnonzero(allowed.any(axis=1)), np.flatnonzero(allowed.any(axis=0))
+    block = np.ix_(rows, columns)
+    first, second = linear_sum_assignment(np.where(allowed[block], worth[block], 0), maximize=True)
+    return [(i, j) for i, j in zip(rows[first].tolist(), columns[second].tolist(), strict=True) if allowed[i, j]]

@@ -1,0 +1,196 @@
+"""Choose a model's preprocessing and decoder, or check the user's choice."""
+
+import numpy as np
+
+from core.detections.boxes import Size
+from core.detections.columns import PREFIX, Columns, parse_columns
+from core.detections.evidence import Evidence, Outputs, Shape, declared_shape, spell_shape, strides_for
+from core.detections.families.tables import is_ultralytics_rtdetr
+from core.detections.layouts import BY_HAND, LAYOUTS, ClassIds, Decoder
+from core.errors import Refused
+from core.models.info import ModelInfo
+
+_USUAL_SIZE = (640, 640)
+_COCO_BY_CLASS_COUNT: dict[int, ClassIds] = {80: "coco80", 91: "coco91"}
+_LAST_COCO_ID = {"coco80": 79, "coco91": 90}
+_TELLING_COCO_ID = 60
+"""Custom models seldom have this many classes."""
+
+
+def recognise(model: ModelInfo, outputs: Outputs | None, size: Size) -> Decoder | None:
+    """Guess the layout from the signature and the reference's outputs for one batch. None means unknown."""
+    seen = Evidence(model, outputs or {}, size)
+    if seen.picture is None:
+        return None
+    for name, layout in LAYOUTS.items():
+        columns = layout.columns(seen)
+        if columns and not _misfit(seen, columns) and (reason := layout.reason(seen, columns)):
+            return _decoder(name, reason, columns, seen)
+    return None
+
+
+def check_layout_name(text: str) -> None:
+    """Refuse text that is neither a layout's name nor a well-formed mapping of columns."""
+    if text.startswith(PREFIX):
+        parse_columns(text)
+    elif text not in LAYOUTS:
+        raise Refused(
+            f"There is no layout named {text[:80]}. Choose one of {', '.join(sorted(LAYOUTS))}, "
+            f"or name the columns, as in {PREFIX}label,score,x1,y1,x2,y2."
+        )
+
+
+def decoder_named(text: str, model: ModelInfo, outputs: Outputs | None, size: Size) -> Decoder:
+    """Make the decoder that the user asked for, by a layout's name or as `columns:` text."""
+    check_layout_name(text)
+    seen = Evidence(model, outputs or {}, size)
+    if text in LAYOUTS:
+        columns = LAYOUTS[text].columns(seen)
+        problem = _misfit(seen, columns) if columns else f"it reads {LAYOUTS[text].needs}"
+        name, reason = text, "You chose this layout."
+    else:
+        columns = _with_output(seen, parse_columns(text))
+        problem = _misfit(seen, columns)
+        name, reason = BY_HAND, "You mapped the columns."
+    if columns is None or problem:
+        found = ", ".join(f"{output} {spell_shape(shape)}" for output, shape in list(seen.shapes.items())[:8])
+        raise Refused(
+            f"The layout {text[:200]} does not fit this model: {problem}, and the model returns {found}. "
+            "Choose another layout, or leave it out to have it recognised."
+        )
+    return _decoder(name, reason, columns, seen)
+
+
+def preset_for(model: ModelInfo, layout: str | None = None) -> str:
+    """Name the preprocessing that suits the model, from its signature and the layout that the user chose, if any."""
+    seen = Evidence(model, {}, _USUAL_SIZE)
+    if seen.picture and (shape := declared_shape(seen.picture)):
+        height, width = shape[-3:-1] if seen.channels_last else shape[-2:]
+        seen = Evidence(model, {}, (width or _USUAL_SIZE[0], height or _USUAL_SIZE[1]))
+    if layout not in LAYOUTS:
+        if "task" in model.metadata and "stride" in model.metadata:
+            return "stretch" if is_ultralytics_rtdetr(seen) or model.metadata["task"] == "classify" else "yolo"
+        decoder = recognise(model, None, seen.size)
+        if decoder is None:
+            return _preset_by_names(seen)
+        layout = decoder.layout
+    if layout.startswith("deepstream") and seen.uses("GridSample"):
+        return "stretch"
+    if layout == "efficient-nms" and seen.channels_last:
+        return "tf-ssd"
+    # Deformable and Conditional DETR have sigmoid heads too, but keep DETR's 91 classes and its normalisation.
+    if layout == "detr-sigmoid" and any(seen.dim(name, -1) == 91 for name in seen.shapes):
+        return "imagenet"
+    return LAYOUTS[layout].preset
+
+
+def _preset_by_names(seen: Evidence) -> str:
+    if seen.picture and seen.picture.dtype == "uint8" and seen.channels_last:
+        return "tf-ssd"
+    if seen.takes("images") and seen.find(None, None, None) and not seen.uses("GridSample"):
+        return "yolo"
+    is_classifier = bool(seen.find(None, None) or seen.find(None, None, 1, 1))
+    return "imagenet" if is_classifier or seen.takes("pixel_values") else "stretch"
+
+
+def _with_output(seen: Evidence, columns: Columns) -> Columns:
+    """Fill in the output that a mapping leaves out, preferring one of exactly its width."""
+    if columns.output:
+        return columns
+    candidates = [columns.replace(output=name) for name in seen.shapes]
+    fitting = [candidate for candidate in candidates if not _misfit(seen, candidate)] or candidates
+    return min(fitting, key=lambda candidate: seen.width(candidate) != candidate.widths()[candidate.output])
+
+
+def _misfit(seen: Evidence, columns: Columns) -> str | None:
+    """Say why the outputs cannot be read through this mapping."""
+    for name in [*columns.widths(), *filter(None, [columns.count_output])]:
+        if name not in seen.shapes:
+            return f"it reads an output named {name}"
+    shapes = _shapes(seen, columns)
+    rank, rows = len(shapes[columns.output]), seen.row_count(columns)
+    if rank not in (2, 3) or (rank == 3 and columns.batch_index is not None):
+        return f"it reads boxes from {'[rows, columns]' if columns.batch_index is not None else 'a table of rows'}"
+    for name, needed in columns.widths().items():
+        shape = shapes[name]
+        if len(shape) == rank - 1:
+            shape = (*shape, 1)
+        elif columns.row_axis == 2:
+            shape = (*shape[:-2], *shape[:-3:-1])
+        if len(shape) != rank or (None not in (rows, shape[-2]) and shape[-2] != rows):
+            return f"it needs one row of {name} for each box"
+        if shape[-1] is not None and shape[-1] < needed + _lacks_a_class(columns, name):
+            return f"it reads {needed + _lacks_a_class(columns, name)} columns of {name}"
+    if columns.box_form == "grid" and not strides_for(rows, seen.size):
+        return f"it needs one row for each grid cell of a {seen.size[0]} × {seen.size[1]} input"
+    return None
+
+
+def _lacks_a_class(columns: Columns, name: str) -> bool:
+    """Softmax over a single column would leave no class beside "no object"."""
+    if columns.activation != "softmax" or not columns.classes or name != (columns.score_output or columns.output):
+        return False
+    return columns.widths()[name] == columns.classes[0] + 1
+
+
+def _shapes(seen: Evidence, columns: Columns) -> dict[str, Shape]:
+    """The shapes of the tensors that hold rows. Behind a plugin even the rank is undeclared, and the usual one holds."""
+    usual_rank = {name: 3 if name == columns.output or columns.classes else 2 for name in columns.widths()}
+    return {
+        name: (None,) * rank if (shape := seen.shapes[name]) is None else shape for name, rank in usual_rank.items()
+    }
+
+
+def _decoder(layout: str, reason: str, columns: Columns, seen: Evidence) -> Decoder:
+    usual_units = "norm" if layout in ("dfine-fused", "ultralytics-rtdetr") or columns.y_first else "px"
+    columns = columns.replace(units=columns.units or seen.units(columns) or usual_units)
+    shapes = _expected_shapes(seen, columns)
+    return Decoder(
+        layout=layout,
+        reason=reason,
+        columns=columns,
+        shapes=shapes,
+        positional=tuple(name for name in seen.shapes if name not in shapes and _keeps_its_order(seen, columns, name)),
+        class_ids=_class_ids(seen, columns, LAYOUTS[layout].class_ids if layout in LAYOUTS else "coco80"),
+    )
+
+
+def _expected_shapes(seen: Evidence, columns: Columns) -> dict[str, Shape]:
+    """Free the batch, and the number of rows where it depends on the picture."""
+    shapes = _shapes(seen, columns)
+    rank = len(shapes[columns.output])
+    declared = next(declared_shape(tensor) for tensor in seen.model.outputs if tensor.name == columns.output)
+    row_axis = rank - 1 if columns.row_axis == 2 else rank - 2
+    rows_vary = declared != (*(declared or ())[:row_axis], seen.row_count(columns), *(declared or ())[row_axis + 1 :])
+    expected: dict[str, Shape] = {}
+    for name, shape in shapes.items():
+        free = {0} if rank == 3 else set()
+        if rows_vary and columns.box_form != "grid":
+            free.add(row_axis if len(shape) == rank else rank - 2)
+        expected[name] = tuple(None if axis in free else size for axis, size in enumerate(shape))
+    if columns.count_output:
+        expected[columns.count_output] = (None, 1)[: len(seen.shapes[columns.count_output] or (None, 1))]
+    return expected
+
+
+def _keeps_its_order(seen: Evidence, columns: Columns, name: str) -> bool:
+    """An output with an axis as long as the rows follows them, unless the rows are the cells of a grid."""
+    shape, rows = seen.shapes[name], seen.row_count(columns)
+    if columns.nms_iou:
+        return True
+    if shape is None or rows is None:
+        return False
+    inner = shape[1:3] if len(seen.shapes[columns.output] or ()) == 3 else shape[:1]
+    return rows not in inner and None not in inner[:1]
+
+
+def _class_ids(seen: Evidence, columns: Columns, usual: ClassIds) -> ClassIds | None:
+    if columns.classes:
+        start, stop = columns.classes
+        stop = stop or seen.dim(columns.score_output or columns.output, -2 if columns.row_axis == 2 else -1) or 0
+        return _COCO_BY_CLASS_COUNT.get(stop - start - (columns.activation == "softmax"))
+    if columns.label is None or (tensor := seen.outputs.get(columns.label_output or columns.output)) is None:
+        return None
+    if tensor.ndim == len(seen.shapes[columns.output] or ()):
+        tensor = tensor.take(columns.label, axis=-2 if columns.row_axis == 2 else -1)
+    return usual if _TELLING_COCO_ID <= np.max(tensor, initial=0) <= _LAST_COCO_ID[usual] else None
