@@ -1,0 +1,172 @@
+"""Makes a runner's image: from the catalog's pin, or from the user's own image and what that lacks."""
+
+import io
+import os
+import shutil
+import tarfile
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from runners.catalog import Entry, published
+from runners.container import TRANSFER_TIMEOUT_S, Client, ContainerLauncher, connect, image_id, polled
+from runners.installations import Site
+from runners.job import Product
+from runners.launch import RunnerUnavailable
+from runners.probing import probe
+from runners.records import digest
+from runners.runner import PRODUCT_NAMES
+from runners.transcript import Transcript
+
+DOCKERFILE = Path(__file__).with_name("Dockerfile")
+DEFAULT_BASE_IMAGE = "python:3.12-slim-bookworm"
+"""Every release in the catalog has wheels for this Python."""
+OWNER_LABEL = "trtdiff.owner"
+RUNTIMES: dict[Product, tuple[str, ...]] = {
+    "tensorrt": ("tensorrt", "libnvinfer.so.10", "libnvinfer.so.11"),
+    "rtx": ("tensorrt_rtx", "libtensorrt_rtx.so.1"),
+    "ort": ("onnxruntime",),
+}
+"""The Python module, then the libraries."""
+
+
+def _owner(site: Site, entry: Entry) -> str:
+    """Marks the images of one runner of one folder, so that tidying up never touches another's."""
+    return digest(site.folder, entry.runner.id, entry.own and entry.own.replace(label=None))[:12]
+
+
+def _repository(entry: Entry) -> str:
+    return f"trtdiff/{entry.runner.id}"
+
+
+def make_image(site: Site, entry: Entry, transcript: Transcript) -> str:
+    """Return the image's id. What is built here lasts only until `prune_images`, unless `keep_image` is called."""
+    with connect(site) as client:
+        client.timeout = TRANSFER_TIMEOUT_S
+        if not (entry.own and entry.own.image):
+            base = os.environ.get("TRTDIFF_BASE_IMAGE") or DEFAULT_BASE_IMAGE
+            return _build(client, _owner(site, entry), base, entry.packages, "", transcript)
+        name = entry.own.image
+        if not image_id(client, name):
+            _relay(client, lambda: client.pull(name, stream=True, decode=True), f"{name} cannot be pulled", transcript)
+        if lacking := _lacking(ContainerLauncher(site, name, entry.own.environment), entry.runner.product):
+            transcript.say(f"Adding {', '.join(lacking)} to {name}")
+            return _build(client, _owner(site, entry), name, lacking, "--no-deps", transcript)
+        return str(client.inspect_image(name)["Id"])
+
+
+def _lacking(launcher: ContainerLauncher, product: Product) -> list[str]:
+    """Return the packages that the worker needs beyond the image's own. The libraries are never among them."""
+    found = probe(launcher, "runtime", *RUNTIMES[product])
+    numpy = [] if found["has_numpy"] else ["numpy"]
+    if found["has_bindings"]:
+        return numpy
+    if not found["release"]:
+        raise RunnerUnavailable(
+            f"The image {launcher.image} has no {PRODUCT_NAMES[product]} that trtdiff supports. If it holds another "
+            "product, set `product`; if its libraries are off the loader's path, set LD_LIBRARY_PATH in `environment`."
+        )
+    fitting = [
+        entry
+        for entry in published().values()
+        if entry.runner.product == product and list(entry.runner.release[:3]) == found["release"]
+    ]
+    if not fitting:
+        raise RunnerUnavailable(
+            f"The image {launcher.image} has {PRODUCT_NAMES[product]} {'.'.join(map(str, found['release']))} without "
+            "its Python bindings, and the catalog has none for that release. Add them to the image."
+        )
+    front_end, bindings, *_rest = min(fitting, key=lambda entry: entry.runner.cuda != found["cuda"]).packages
+    return [front_end, bindings, *numpy]
+
+
+def _build(client: Client, owner: str, base: str, packages: Sequence[str], options: str, transcript: Transcript) -> str:
+    def request() -> Iterable[dict[str, Any]]:
+        return client.build(
+            fileobj=_context(),
+            custom_context=True,
+            buildargs={"BASE_IMAGE": base, "OWNER": owner, "PACKAGES": " ".join(packages), "PIP_OPTIONS": options},
+            network_mode=os.environ.get("TRTDIFF_BUILD_NETWORK") or None,
+            nocache=True,
+            forcerm=True,
+            rm=True,
+            decode=True,
+        )
+
+    return _relay(client, request, f"The image could not be built on {base}", transcript)
+
+
+def _context() -> io.BytesIO:
+    files, settings = {"Dockerfile": DOCKERFILE.read_bytes()}, ["[global]"]
+    if index := os.environ.get("PIP_INDEX_URL"):
+        settings.append(f"index-url = {index}")
+    if certificates := os.environ.get("PIP_CERT"):
+        try:
+            files["pip/ca.pem"] = Path(certificates).read_bytes()
+        except OSError as error:
+            raise RunnerUnavailable(
+                f"PIP_CERT names {certificates}, which cannot be read: {error.strerror}."
+            ) from error
+        settings.append("cert = /tmp/pip/ca.pem")
+    files["pip/pip.conf"] = "\n".join(settings).encode()
+    context = io.BytesIO()
+    with tarfile.open(fileobj=context, mode="w") as archive:
+        for name, contents in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(contents)
+            archive.addfile(member, io.BytesIO(contents))
+    context.seek(0)
+    return context
+
+
+def _relay(
+    client: Client, request: Callable[[], Iterable[dict[str, Any]]], failure: str, transcript: Transcript
+) -> str:
+    """Follow a build or a pull, and return the id of the last image that it made."""
+    image = ""
+    with polled(client, request) as events:
+        for event in events:
+            transcript.raise_if_stopped()
+            match event:
+                case {"error": message}:
+                    # That pip returned 1 adds nothing to what pip said.
+                    if "returned a non-zero code" not in message:
+                        transcript.say(f"error: {message}")
+                    raise transcript.failure(failure)
+                case {"aux": {"ID": made}}:
+                    image = made
+                case {"stream": text} if not text.startswith(("Step ", " ---> ", "Removing intermediate")):
+                    transcript.write(text.encode())
+                case {"status": status, "progressDetail": {"current": done, "total": total}}:
+                    transcript.say(f"{status} layer {event.get('id')}: {done >> 20} of {total >> 20} MB")
+    return image
+
+
+def keep_image(site: Site, entry: Entry, image: str) -> None:
+    with connect(site) as client:
+        client.tag(image, _repository(entry), _owner(site, entry), force=True)
+
+
+def prune_images(site: Site, entry: Entry) -> None:
+    """Remove the stages of this runner's builds, and any image of it that was not kept."""
+    with connect(site) as client:
+        client.timeout = TRANSFER_TIMEOUT_S
+        client.prune_images({"dangling": True, "label": f"{OWNER_LABEL}={_owner(site, entry)}"})
+
+
+def remove_image(site: Site, entry: Entry) -> None:
+    """Remove our tag, and with it the image unless it is the user's own."""
+    tag = f"{_repository(entry)}:{_owner(site, entry)}"
+    with connect(site) as client:
+        client.timeout = TRANSFER_TIMEOUT_S
+        if image_id(client, tag):
+            client.remove_image(tag)
+
+
+def gives_gpus(site: Site) -> bool:
+    """Whether the engine's host seems to have the NVIDIA Container Toolkit."""
+    with connect(site) as client:
+        facts = client.info()
+    if "nvidia" in facts["Runtimes"] or any("nvidia" in str(device) for device in facts.get("DiscoveredDevices") or ()):
+        return True
+    return site.engine.startswith("unix://") and shutil.which("nvidia-container-runtime-hook") is not None
