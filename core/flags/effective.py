@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
+from pydantic import Field
+
 from core.errors import Refused
 from core.flags.flag import Flag, NotApplicable, Options, Value
 from core.flags.parse import FlagSet
@@ -34,9 +36,9 @@ class Effective(Record):
     skip_inference: bool = False
     notes: tuple[str, ...] = ()
     """Every difference between what was requested and this."""
-    options: Options = {}
+    options: Options = Field(default_factory=dict)
     """The trtexec flags behind `settings`, shapes and plugins aside."""
-    run_shapes: dict[str, Shape] = {}
+    run_shapes: dict[str, Shape] = Field(default_factory=dict)
     """Of the dynamic inputs, for the sample; a shape tensor has its values."""
     shape_tensors: tuple[str, ...] = ()
     plugin_files: tuple[str, ...] = ()

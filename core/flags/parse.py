@@ -4,6 +4,8 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from pydantic import Field
+
 from core.errors import Refused
 from core.flags.flag import Flag, Options
 from core.flags.inputs import by_input, declared_shape, is_dynamic
@@ -23,7 +25,7 @@ TF32_OFF = "NVIDIA_TF32_OVERRIDE=0"
 class FlagSet(Record):
     """What was asked for, whatever the runner. Two sets with the same options are equal."""
 
-    options: Options = {}
+    options: Options = Field(default_factory=dict)
     """Holds the first profile's bounds."""
     more_profiles: tuple[Options, ...] = ()
     """The bounds of --profile=1 and up."""
@@ -133,8 +135,9 @@ class _Reader:
         if name in REFUSED:
             raise Refused(f"--{name} cannot be used here: {REFUSED[name]}.")
         if name in DROPPED:
-            # A log's frame line does not quote paths that have spaces.
-            self._refuse_loose([word for word in loose if word.startswith("-")])
+            # Loose words may be its value: a log's frame line does not quote paths that have spaces.
+            is_value = loose and re.search(r"[./\\]|^\d+$", loose[-1])
+            self._refuse_loose([word for word in loose if word.startswith("-") or not is_value])
             self.dropped[name] = None
         elif name == "profile":
             self._refuse_loose(loose)

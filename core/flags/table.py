@@ -93,7 +93,7 @@ FLAGS: dict[str, Flag] = {flag.name: flag for flag in (
          "With --fp16 or --bf16, build the same converted file, strongly typed, on every runner.", ours=True),
     _text("keepFP32", "Precision", "Keep in FP32",
           "Operator types or node names that stay FP32 in a converted graph.",
-          values.names, "LayerNormalization,/head/*", ours=True),
+          values.names, "Softmax,head/*", ours=True),
     _choice("precisionConstraints", "Precision", "Precision constraints",
             "Whether per-layer precisions are ignored, preferred or obeyed.", ("none", "prefer", "obey"),
             sets=lambda value: {"builder_flags": {f"{value.upper()}_PRECISION_CONSTRAINTS": True}},

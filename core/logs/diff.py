@@ -23,7 +23,7 @@ TIMESTAMP = re.compile(r"^\[[\d/:. -]{8,30}\] ?", re.MULTILINE)
 MASKS = [
     (("0x",), re.compile(r"0x(?:0000[5-7][0-9a-f]{11}|[0-9a-f]{7,14})\b"), "<address>"),
     (("tmp", "emp", "/var/"), re.compile(r"(?:/tmp|/var/tmp|/var/folders|\\Temp)[/\\][^\s\"']*"), "<temporary>"),
-    (("ime",), re.compile(r"(?<=[Tt]ime[: ])( ?)\d[\d.]*(?:e[-+]?\d+)?"), r"\1<time>"),
+    (("ime",), re.compile(r"ime:? \d[\d.]*(?:e[-+]?\d+)?"), "ime: <time>"),
     ((" sec", "ms", " s", " us"), re.compile(r"\b\d[\d.]*(?:e[-+]?\d+)?(?= ?(?:sec|ms\b|us\b|s\b))"), "<time>"),
     (("[MemUsage",), re.compile(r"[-+]?\d+"), "<n>"),
 ]
@@ -53,7 +53,9 @@ class LogDiff(Record):
 
 def mask(line: str) -> str:
     """Hide a line's timestamp, addresses, temporary paths, timings and memory figures."""
-    line = TIMESTAMP.sub("", line[:MAX_LINE_BYTES]).rstrip()
+    line = line[:MAX_LINE_BYTES].rstrip()
+    if timestamp := TIMESTAMP.match(line):
+        line = line[timestamp.end() :]
     for cues, pattern, replacement in MASKS:
         for cue in cues:
             if cue in line:
@@ -68,9 +70,10 @@ class _Side:
     def __init__(self, path: Path, min_severity: Severity) -> None:
         index = index_of(path)
         rows = np.flatnonzero(index.at_least(min_severity)).tolist()
-        lines = TIMESTAMP.sub("", COLOUR.sub("", index.read().decode("utf-8-sig", errors="replace"))).split("\n")
+        lines = index.read().decode("utf-8-sig", errors="replace").split("\n")
+        kept = "\n".join(map(lines.__getitem__, rows))
         self.numbers: list[int] = [row + 1 for row in rows]
-        self.lines = [lines[row] for row in rows]
+        self.lines = TIMESTAMP.sub("", COLOUR.sub("", kept)).split("\n") if rows else []
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -21,10 +21,10 @@ TRAILING_CUDA = re.compile(r"(\[checkMacros\S*\] )?Error Code 1: Cuda Runtime \(
 NOISE = re.compile(
     r"""
       ^Error\[\d+\]:[ ] | \bERROR:[ ]
-    | \s*\bIn\ \S+\ at\ /\S+?:\d+(\ \(cudaError\ 35:[^)]*\))?
+    | \ ?\bIn\ \S+\ at\ /\S+?:\d+(\ \(cudaError\ 35:[^)]*\))?
     | \[[\w.]{1,80}\.(cpp|h|cu)::?[^\]]{0,120}\]\s*
     | \b\w{1,80}\.(cpp|h|cu):\d+:?\s*
-    | \s*\(See\ https?://[^)]*\)
+    | \ ?\(See\ https?://[^)]*\)
     """,
     re.VERBOSE,
 )
@@ -34,6 +34,7 @@ NODES = [
     re.compile(r"Invalid Node - (\S+)"),
     re.compile(r"--- Begin node ---.*?(?:Node name: (\S+)|(?<!\{) name: \"([^\"]+)\")"),
     re.compile(r"\{ForeignNode\[(.+?)\]\}"),
+    re.compile(r"failed\. (\S+) has no runners"),
     re.compile(r"implementation for node (.+?)\.?\s*(?:\)|$)"),
 ]
 OPERATOR = re.compile(r"and operator: (\w+)|While parsing node number \d+ \[(\w+) ->")
@@ -82,7 +83,7 @@ def clean(message: str) -> str:
     """Take out the log's prefix and TensorRT's source locations, and keep the line breaks."""
     text = TRAILING_CUDA.sub("", strip_prefix(message[:MAX_MESSAGE_CHARS]))
     text = NOISE.sub("", text).strip()
-    return re.sub(r"[ \t]+", " ", text).replace(" ()", "")
+    return re.sub(r"[ \t]+", " ", text).replace(" ()", "").replace(" )", ")")
 
 
 @dataclass(frozen=True)
@@ -168,8 +169,9 @@ def first_cause(messages: list[Message]) -> Explanation | None:
     failure = next((message for message in real if not message.passing), None)
     if failure is None:
         # A tactic skipped for memory ends no build, so it must not blame the set-up for whatever did.
-        skips = [message for message in real if not message.signature or message.signature.blames != "setup"]
-        rest = [message for message in messages if message.after_effect and message.text] + skips
+        hints = [message for message in real if not message.signature or message.signature.blames != "setup"]
+        skips = [message for message in hints if "Skipping tactic" in message.text]
+        rest = skips[-1:] + [message for message in messages if message.after_effect and message.text] + hints
         return describe(rest[0], messages) if rest else None
     cause = failure
     if failure.id == "no-implementation":
