@@ -23,7 +23,7 @@ _OTHER_FILES = (
         rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body|!--)",
         "is an HTML page, not an ONNX model. Download it again from the link to the raw file.",
     ),
-    (rb"[fp]trt", _ENGINE),
+    (rb"[fpv]trt", _ENGINE),
     # Ultralytics puts a length and its JSON metadata in front of the engine.
     (rb'..\x00\x00\{"', _ENGINE),
     (rb'....\x00\x00\x00\x00\{\s*"', f"is a safetensors file, which holds weights but no graph. {_EXPORT}"),

@@ -91,7 +91,7 @@ def _open(model: ir.Model) -> onnxruntime.InferenceSession:
     options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     options.enable_cpu_mem_arena = options.enable_mem_pattern = options.enable_mem_reuse = False
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    with tempfile.TemporaryDirectory(prefix="trtdiff-") as folder:
+    with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         files.save(model, path, max_embedded_bytes=0)
         return _attempt(lambda: onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"]))

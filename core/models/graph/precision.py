@@ -5,7 +5,7 @@ that cannot be changed safely is given its inputs in their original types, so th
 """
 
 import difflib
-import re
+import fnmatch
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -55,8 +55,10 @@ def _kept_names(model: ir.Model, patterns: Sequence[str]) -> set[str]:
     op_types = {name_of(node): node.op_type for node in model.graph.all_nodes()}
     kept: set[str] = set()
     for pattern in patterns:
-        expression = re.compile(".*".join(re.escape(part) for part in re.split(r"\*+", pattern)))
-        found = {name for name, op_type in op_types.items() if pattern == op_type or expression.fullmatch(name)}
+        stars_only = pattern.replace("[", "[[]").replace("?", "[?]")
+        found = {
+            name for name, op_type in op_types.items() if pattern == op_type or fnmatch.fnmatchcase(name, stars_only)
+        }
         if not found and pattern not in SENSITIVE:
             close = difflib.get_close_matches(pattern, sorted({*op_types, *op_types.values()}), n=1)
             advice = f"Did you mean {close[0]}?" if close else "Give an operator type, or a node name with * in it."

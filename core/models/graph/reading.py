@@ -26,6 +26,12 @@ def read_proto(path: Path, name: str) -> onnx.ModelProto:
     # Protobuf accepts some plain text, and a file cut between two fields. Operator sets come after the graph.
     if not model.HasField("graph") or (not model.opset_import and model.ir_version >= 3):
         raise corrupt
+    # A name that is not UTF-8 comes back as bytes.
+    if not all(isinstance(name, str) for node in nodes_in(model) for name in (node.op_type, node.name, *node.output)):
+        raise corrupt
+    types = {value.type.tensor_type.elem_type for value in (*model.graph.input, *model.graph.output)}
+    if not types | {tensor.data_type for tensor in tensors_in(model)} <= set(onnx.TensorProto.DataType.values()):
+        raise corrupt
     return model
 
 

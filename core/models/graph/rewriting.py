@@ -62,7 +62,7 @@ def compare(original: ir.Model, rewritten: ir.Model, samples: Sequence[Sample]) 
     types = {value.dtype for value in values_in(original)}
     tolerance = next((limit for dtype, limit in _TOLERANCES.items() if dtype in types), _FP32_TOLERANCE)
     if error <= tolerance:
-        reason = f"ONNX Runtime gives the same outputs, within a relative L2 error of {error:.1g}."
+        reason = f"ONNX Runtime gives the same outputs (relative L2 error {error:.1g})."
     else:
         reason = f"In ONNX Runtime {tensor} changes by a relative L2 error of {error:.2g}, past {tolerance:g}."
     return RewriteCheck(equivalent=error <= tolerance, relative_l2=error, reason=reason)

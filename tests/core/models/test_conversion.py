@@ -120,3 +120,16 @@ def test_external_weights_are_read_and_written(write_model, write_sample, run_mo
     convert(external, FP16, out)
     assert describe(out, "").external_files == ()
     np.testing.assert_allclose(run_model(out, write_sample(x=np.ones(4096, np.float32)))["y"], weights, atol=1e-3)
+
+
+def test_loop_bodies_convert(write_model, write_sample, run_model, out):
+    text = """g (float[4] x) => (float[4] y) {
+        a = Relu(x)
+        y = Loop(count, , x) <body = b (int64 i, bool go, float[4] total) => (bool on, float[4] more) {
+            on = Identity(go)
+            [step] more = Add(total, a)
+        }>
+    }"""
+    convert(write_model(text, count=np.array(3)), FP16, out)
+    assert types_of(out)["step"] == "FLOAT16"
+    assert run_model(out, write_sample(x=np.float32([-1, 0, 1, 2])))["y"].tolist() == [-1, 0, 4, 8]

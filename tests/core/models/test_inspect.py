@@ -43,6 +43,7 @@ def test_describes_a_detector():
         (b"", "is empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n", "is a Git LFS pointer"),
         (b"\n\n<!DOCTYPE html><html>", "is an HTML page"),
+        (b"vtrt\0\0\0\0", "is a TensorRT engine"),
         (b"ftrt\0\0\0\0", "is a TensorRT engine"),
         (b'\x02\x01\0\0{"description": ', "is a TensorRT engine"),
         (zipped("archive/data.pkl"), "is a PyTorch checkpoint"),
@@ -155,3 +156,15 @@ def test_paths_in_doc_strings_are_found(write_model):
     model.graph.node[0].doc_string = 'File "/home/user/net.py", line 3; see https://example.com/data/x'
     onnx.save(model, path)
     assert describe(path, "m").paths_in_docs == ("/home/user/net.py",)
+
+
+def test_a_damaged_byte_gives_a_description_or_a_refusal(tmp_path):
+    whole, outcomes = (CASES / "runs" / "fp16-overflow.onnx").read_bytes(), set()
+    for position in range(len(whole)):
+        for byte in (b"\x7f", b"\xfe"):
+            (tmp_path / "m").write_bytes(whole[:position] + byte + whole[position + 1 :])
+            try:
+                outcomes.add(type(describe(tmp_path / "m", "m").model_dump_json()))
+            except Refused:
+                outcomes.add(Refused)
+    assert outcomes == {str, Refused}
