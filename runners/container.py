@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import docker
-import paramiko
+import paramiko  # type: ignore[import-untyped]
 import requests
 import urllib3
 from docker.errors import APIError, DockerException, ImageNotFound, NotFound
@@ -91,7 +91,7 @@ def _explain_refusal(site: Site, explanation: str) -> str:
 
 def image_id(client: Client, image: str) -> str | None:
     try:
-        return str(client.inspect_image(image)["Id"])
+        return str(client.inspect_image(image)["Id"])  # type: ignore[no-untyped-call]
     except NotFound:
         return None
 
@@ -213,7 +213,7 @@ class ContainerLauncher:
             raise RunnerUnavailable(
                 f"The runner's image is no longer on the Docker engine at {self.site.engine}. Install the runner again."
             ) from error
-        return created["Id"]
+        return str(created["Id"])
 
 
 def _gpu_options(client: Client, gpu: str | None) -> dict[str, Any]:

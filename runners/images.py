@@ -52,7 +52,7 @@ def make_image(site: Site, entry: Entry, transcript: Transcript) -> str:
         if lacking := _lacking(ContainerLauncher(site, name, entry.own.environment), entry.runner.product):
             transcript.say(f"Adding {', '.join(lacking)} to {name}")
             return _build(client, _owner(site, entry), name, lacking, "--no-deps", transcript)
-        return str(client.inspect_image(name)["Id"])
+        return image_id(client, name) or name
 
 
 def _lacking(launcher: ContainerLauncher, product: Product) -> list[str]:
@@ -137,8 +137,8 @@ def _relay(
                     image = made
                 case {"stream": text} if not text.startswith(("Step ", " ---> ", "Removing intermediate")):
                     transcript.write(text.encode())
-                case {"status": status, "progressDetail": {"current": done, "total": total}}:
-                    transcript.say(f"{status} layer {event.get('id')}: {done >> 20} of {total >> 20} MB")
+                case {"status": status, "id": layer, "progressDetail": {"current": done, "total": total}}:
+                    transcript.say(f"{status} layer {layer}: {done >> 20} of {total >> 20} MB")
     return image
 
 
@@ -151,11 +151,12 @@ def prune_images(site: Site, entry: Entry) -> None:
     """Remove the stages of this runner's builds, and any image of it that was not kept."""
     with connect(site) as client:
         client.timeout = TRANSFER_TIMEOUT_S
-        client.prune_images({"dangling": True, "label": f"{OWNER_LABEL}={_owner(site, entry)}"})
+        ours = {"dangling": True, "label": f"{OWNER_LABEL}={_owner(site, entry)}"}
+        client.prune_images(ours)  # type: ignore[no-untyped-call]
 
 
 def remove_image(site: Site, entry: Entry) -> None:
-    """Remove our tag, and with it the image unless it is the user's own."""
+    """Remove our tag, and with it the image unless the user has a tag on it too."""
     tag = f"{_repository(entry)}:{_owner(site, entry)}"
     with connect(site) as client:
         client.timeout = TRANSFER_TIMEOUT_S

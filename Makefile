@@ -1,0 +1,46 @@
+# Every target sets up .venv first, and needs only Python 3.11 or newer.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run test test-gpu lint bench constraints
+
+run: .venv/.runtime
+	$(BIN)/trtdiff $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+test-gpu: .venv/.dev
+	$(if $(RUNNER),,$(error Name the runner to test, as in: make test-gpu RUNNER=trt-10.14))
+	TRTDIFF_TEST_RUNNER=$(RUNNER) $(BIN)/pytest -m gpu $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	@set -e; for name in $(basename $(notdir $(sort $(wildcard tests/benchmarks/bench_*.py)))); do \
+		printf '\n%s\n' $$name; $(BIN)/python -m tests.benchmarks.$$name; \
+	done
+
+# Pins what pyproject.toml has gained. With ARGS=--upgrade, moves every pin forward.
+constraints: .venv/.runtime
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+		--quiet --no-header --no-annotate --output-file constraints.txt $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("trtdiff needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing trtdiff into .venv"
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing trtdiff and its test tools into .venv"
+	$(INSTALL) --editable '.[dev]'
+	@touch .venv/.runtime $@
