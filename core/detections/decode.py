@@ -20,8 +20,8 @@ MAX_ROWS = 3000
 _MAX_MAGNITUDE = 1e9
 _CLASSES_KEPT = 3
 """Of each row: the best, and those that rounding could turn into the best."""
-_SMALLEST_TOP_K = 100
-"""A table without padding has been cut to length only if it is at least this long."""
+_SMALLEST_TOP_K, _SMALLEST_TOP_K_AFTER_NMS = 20, 100
+"""A table without padding counts as cut to length only if it is at least this long."""
 _HIGHEST_GRAPH_MIN_SCORE = 0.5
 _USUAL_GRAPH_NMS_IOU = (0.45, 0.7)
 
@@ -198,7 +198,8 @@ def _cut(columns: Columns, scores: Floats, table_rows: int) -> float:
     real = scores[scores > 0]
     lowest = float(real.min(initial=1))
     is_top_k = columns.every_class or (columns.classes is None and not columns.nms_iou)
-    if len(real) == MAX_ROWS or (is_top_k and len(real) == table_rows >= (_SMALLEST_TOP_K if columns.graph_nms else 1)):
+    is_full = len(real) == table_rows >= (_SMALLEST_TOP_K_AFTER_NMS if columns.graph_nms else _SMALLEST_TOP_K)
+    if len(real) == MAX_ROWS or (is_top_k and is_full):
         return lowest
     if columns.graph_nms:
         return min(lowest, columns.graph_min_score or _HIGHEST_GRAPH_MIN_SCORE)

@@ -8,7 +8,7 @@ import numpy as np
 
 from core.detections.boxes import Detections, Size
 from core.detections.pairs import Kind, Pair, pair_up
-from core.detections.tolerances import MAX_PRESUMED_TIES, TOLERANCES, TYPICAL_MIN_PAIRS, Tolerance
+from core.detections.tolerances import MAX_CUT_OFF, MAX_PRESUMED_TIES, TOLERANCES, TYPICAL_MIN_PAIRS, Tolerance
 from core.models.info import Precision
 from runners.records import Record
 
@@ -170,6 +170,9 @@ def _widespread_fault(pairs: list[Pair], total: int, tolerance: Tolerance) -> st
     presumed = sum(pair.excuse == "presumed-tie" for pair in pairs)
     if presumed >= TYPICAL_MIN_PAIRS and presumed > MAX_PRESUMED_TIES * total:
         return f"changes the box or class of {_detections(presumed)}"
+    cut_off = sum(pair.excuse == "cut" for pair in pairs)
+    if cut_off >= TYPICAL_MIN_PAIRS and cut_off > MAX_CUT_OFF * len(pairs):
+        return f"agrees on only {len(pairs) - cut_off:,} of {_detections(len(pairs), 'weak ')}"
     return None
 
 

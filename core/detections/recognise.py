@@ -67,7 +67,7 @@ def preset_for(model: ModelInfo, layout: str | None = None) -> str:
     if seen.picture and (shape := declared_shape(seen.picture)):
         height, width = shape[-3:-1] if seen.channels_last else shape[-2:]
         seen = Evidence(model, {}, (width or _USUAL_SIZE[0], height or _USUAL_SIZE[1]))
-    if layout not in LAYOUTS:
+    if layout is None or layout not in LAYOUTS:
         if "task" in model.metadata and "stride" in model.metadata:
             return "stretch" if is_ultralytics_rtdetr(seen) or model.metadata["task"] == "classify" else "yolo"
         decoder = recognise(model, None, seen.size)
@@ -134,7 +134,7 @@ def _lacks_a_class(columns: Columns, name: str) -> bool:
 
 
 def _shapes(seen: Evidence, columns: Columns) -> dict[str, Shape]:
-    """The shapes of the tensors that hold rows. Behind a plugin even the rank is undeclared, and the usual one holds."""
+    """The shapes of the tensors that hold rows. Behind a plugin even the rank is undeclared, so assume the usual."""
     usual_rank = {name: 3 if name == columns.output or columns.classes else 2 for name in columns.widths()}
     return {
         name: (None,) * rank if (shape := seen.shapes[name]) is None else shape for name, rank in usual_rank.items()

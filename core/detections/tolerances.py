@@ -46,5 +46,7 @@ TYPICAL_MIN_PAIRS = 4
 """A median of fewer detections says nothing."""
 MAX_PRESUMED_TIES = 0.2
 """Ties that the outputs cannot confirm are rare. If more detections than this share need one, they are faults."""
+MAX_CUT_OFF = 0.75
+"""Likewise for the share of pairs that a top-K or a score limit may excuse."""
 EPSILON = 1e-6
 """Keeps a move of exactly a limit on the stated side of it, although scores are stored in binary."""

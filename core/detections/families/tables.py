@@ -20,10 +20,12 @@ def _table(seen: Evidence, *, has_extras: bool = False) -> str | None:
 
 
 def is_ultralytics_rtdetr(seen: Evidence) -> bool:
-    """Whether the metadata, or deformable attention in an Ultralytics export, says RT-DETR."""
-    metadata = seen.model.metadata
-    named = re.search("rt-?detr", metadata.get("head", "") + metadata.get("description", ""), re.I)
-    return bool(named) or ("task" in metadata and seen.uses("GridSample"))
+    """Go by the metadata where it names a family, since some YOLOs upsample with GridSample too."""
+    family = seen.model.metadata.get("head") or seen.model.metadata.get("description", "")
+    if re.search("rt-?detr", family, re.I):
+        return True
+    is_yolo = "head" in seen.model.metadata or "yolo" in family.lower()
+    return not is_yolo and seen.uses("GridSample") and "output0" in seen.find(None, 300, None)
 
 
 def fused_dfine(seen: Evidence) -> Columns | None:
@@ -95,9 +97,11 @@ def rtdetr_top(seen: Evidence) -> Columns | None:
 
 def is_rtdetr_top(seen: Evidence, columns: Columns) -> str | None:
     fits = seen.bears_out(columns)
+    if seen.units(columns) == "px":
+        return None
     if is_ultralytics_rtdetr(seen) and (fits or (fits is None and seen.width(columns) == 6)):
-        return "The metadata names Ultralytics RT-DETR, and the six columns end in a score and a class."
-    if fits and seen.units(columns) == "norm" and not seen.bears_out(columns.replace(box_form="corners")):
+        return "The model is an Ultralytics RT-DETR, and the six columns end in a score and a class."
+    if fits and not seen.bears_out(columns.replace(box_form="corners")):
         return "Each row holds a centre and a size within 0..1, a score and a whole-number class."
     return None
 
@@ -112,7 +116,7 @@ def rtdetr_classes(seen: Evidence) -> Columns | None:
 def is_rtdetr_classes(seen: Evidence, columns: Columns) -> str | None:
     fits = seen.bears_out(columns)
     if is_ultralytics_rtdetr(seen) and fits is not False and seen.width(columns) == 4 + len(declared_names(seen.model)):
-        return "The metadata names Ultralytics RT-DETR, and each row holds a box and a score a class."
+        return "The model is an Ultralytics RT-DETR, and each row holds a box and a score a class."
     has_queries = seen.row_count(columns) == 300 and (columns.output == "output0" or seen.uses("GridSample"))
     if fits and has_queries and seen.units(columns) == "norm":
         return "Each of the 300 rows holds a box and a score a class, all within 0..1."
