@@ -7,7 +7,7 @@ import numpy as np
 from core.detections.columns import NMS_IOU, Columns
 from core.detections.evidence import Evidence, are_fractions, have_extent
 
-_BOXES, _SCORES, _LABELS = r"^(?!raw_).*(box|dets$)", r"^(?!raw_).*(score|conf)", r"label|(?<!multi)class"
+_BOXES, _SCORES, _LABELS = r"^(?!raw_).*box|^dets$", r"^(?!raw_).*(score|conf)", r"label|(?<!multi)class"
 _COUNT = r"num|count"
 
 

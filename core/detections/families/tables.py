@@ -85,7 +85,7 @@ def is_embedded_nms(seen: Evidence, columns: Columns) -> str | None:
     if seen.uses("NonMaxSuppression"):
         return "The graph runs NMS, and each row holds the corners of a box, a score and a class."
     tensor = seen.outputs.get(columns.output)
-    if tensor is not None and tensor.size and not tensor[:, -1].any():
+    if tensor is not None and tensor.size and not tensor[:, -1].any() and not seen.uses("TopK"):
         return "Rows of corners, score and class are padded with zeros, as after NMS."
     return None
 
