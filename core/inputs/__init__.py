@@ -1,0 +1,1 @@
+"""What users bring besides the model: pictures, tensors, labels and results made elsewhere."""
