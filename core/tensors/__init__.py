@@ -1,0 +1,1 @@
+"""Judge raw output tensors beside the reference."""

@@ -1,0 +1,34 @@
+"""Count NaN and infinity."""
+
+import numpy as np
+
+from core.tensors.chunks import Array, windows
+from runners.records import Record
+
+MAX_COLUMNS = 32
+
+
+class NonFinite(Record):
+    """What one tensor holds besides numbers."""
+
+    nan: int = 0
+    inf: int = 0
+    columns: tuple[int, ...] = ()
+    """Both kinds together, for each index of the last axis. Empty if there are none, or that axis is long."""
+
+
+def nonfinite(array: Array) -> NonFinite:
+    """Count in chunks, so that a mapped file of any size will do."""
+    if array.dtype.kind in "biu":
+        return NonFinite()
+    array = np.atleast_1d(array)
+    nan = total = 0
+    columns = np.zeros(array.shape[-1] if array.ndim > 1 and array.shape[-1] <= MAX_COLUMNS else 0, np.int64)
+    for window in windows(array.shape):
+        bad = ~np.isfinite(array[window])
+        if bad.any():
+            total += int(np.count_nonzero(bad))
+            nan += int(np.count_nonzero(np.isnan(array[window])))
+            if columns.size:
+                columns += bad.reshape(-1, columns.size).sum(axis=0)
+    return NonFinite(nan=nan, inf=total - nan, columns=tuple(columns.tolist()) if total else ())

@@ -1,0 +1,125 @@
+"""What comparing one output finds."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from core.tensors.chunks import Array, Window
+from runners.records import Record
+
+TensorVerdict = Literal["nonfinite", "wrong", "inconclusive", "drift", "match"]
+"""Gravest first."""
+
+WORST_COUNT = 5
+
+
+class Element(Record):
+    """One place where the two sides differ."""
+
+    sample: int
+    """Which pair, counting from 0."""
+    index: tuple[int, ...]
+    reference: int | float
+    candidate: int | float
+
+
+class OutputReport(Record):
+    """One output beside the reference's, over all pictures or iterations."""
+
+    name: str
+    verdict: TensorVerdict
+    reason: str
+    """Whole sentences, with the figure and the limit that decided."""
+    finding: str
+    """Completes "TensorRT 10.14 ...": "is off by 88 % in y"."""
+    sample: int | None = None
+    """The pair that decided the verdict, where one did."""
+    nan: int = 0
+    inf: int = 0
+    """Like nan, counted only where the reference has none."""
+    compared: int = 0
+    """Elements that are finite on both sides."""
+    relative_l2: float | None = None
+    """None if nothing was compared, or only the candidate has values other than zero."""
+    max_abs: float | None = None
+    differing: int | None = None
+    """For integer and boolean outputs: elements that are not equal."""
+    worst: tuple[Element, ...] = ()
+    """Furthest off first, beside the size of their surroundings."""
+    top1: float | None = None
+    """For classifiers: the share of rows with the same best class."""
+    top5: float | None = None
+    """The share of rows whose best class in the reference is among the candidate's five best."""
+
+
+@dataclass(frozen=True)
+class Concern:
+    """A reason for a verdict other than match."""
+
+    verdict: TensorVerdict
+    finding: str
+    """A verb phrase that "in <output>" can follow."""
+    reason: str
+
+
+@dataclass
+class WorstElements:
+    """The highest-scoring elements seen so far."""
+
+    scored: list[tuple[float, Element]] = field(default_factory=list)
+
+    def offer(self, scores: Array, window: Window, sample: int, reference: Array, candidate: Array) -> None:
+        """Take in one window's scores, and use them up. The values come from the whole tensors."""
+        for _ in range(WORST_COUNT):
+            place = np.unravel_index(scores.argmax(), scores.shape)
+            score = float(scores[place])
+            if score <= (self.scored[-1][0] if len(self.scored) == WORST_COUNT else 0):
+                return
+            index = tuple(int(offset) + cut.start for offset, cut in zip(place, window, strict=True))[: reference.ndim]
+            ours, theirs = reference[index].item(), candidate[index].item()
+            self.add(score, Element(sample=sample, index=index, reference=ours + 0, candidate=theirs + 0))
+            scores[place] = 0
+
+    def add(self, score: float, element: Element) -> None:
+        """Keep an element if it is among the worst."""
+        self.scored = sorted([*self.scored, (score, element)], key=lambda entry: -entry[0])[:WORST_COUNT]
+
+
+@dataclass
+class Measurement:
+    """The figures of one pair. Sums leave out elements that are not finite on both sides."""
+
+    compared: int = 0
+    error_squares: float = 0.0
+    reference_squares: float = 0.0
+    reference_peak: float = 0.0
+    max_abs: float = 0.0
+    nan: int = 0
+    inf: int = 0
+    lost_inf: int = 0
+    """Infinities of the reference that the candidate does not have."""
+    lost_nan: int = 0
+    differing: int | None = None
+    worst: WorstElements = field(default_factory=WorstElements)
+    concerns: list[Concern] = field(default_factory=list)
+
+
+def percent(share: float) -> str:
+    """Spell a share with two digits: 88 %, 0.052 %, 1,300 %."""
+    value = float(f"{100 * share:.2g}")
+    if not value < 1e6:
+        return "over 1,000,000 %"
+    return f"{value:,.0f} %" if value >= 10 else f"{np.format_float_positional(value, trim='-')} %"
+
+
+def counted(count: int, noun: str) -> str:
+    """Spell a count with its noun: 1 value, 1,500 values."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def element_text(element: Element) -> str:
+    """Say where an element is and what it holds."""
+    place = f"The element at {list(element.index)}" if element.index else "The value"
+    ours, theirs = (f"{v:.6g}" if isinstance(v, float) else v for v in (element.reference, element.candidate))
+    return f"{place} is {theirs} where the reference has {ours}."

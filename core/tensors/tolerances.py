@@ -1,0 +1,52 @@
+"""How far a tensor may be off, for the precision that was really used."""
+
+from collections.abc import Mapping
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from core.models.info import Precision
+from runners.records import Record
+
+
+class Tolerance(Record):
+    """Every limit is a share of the reference's size."""
+
+    match: float = Field(ge=0)
+    """Relative L2 error up to which an output matches."""
+    wrong: float = Field(gt=0)
+    """Relative L2 error from which an output, a picture, a column or a channel is wrong."""
+    element: float = Field(default=0.5, gt=0)
+    """Error from which one element is wrong, beside its own size or that of its surroundings."""
+    flipped: float = Field(default=0.02, ge=0)
+    """Share of an integer or boolean output that may differ without being wrong."""
+
+    @model_validator(mode="after")
+    def _is_ordered(self) -> Self:
+        if self.match > self.wrong:
+            raise ValueError("match must not be above wrong")
+        return self
+
+    @property
+    def part_match(self) -> float:
+        """One column or picture scatters more than the whole does."""
+        return min(3 * self.match, self.wrong)
+
+    @property
+    def element_match(self) -> float:
+        """The worst of a million healthy elements is about five times the typical one."""
+        return min(10 * self.match, self.element)
+
+    @property
+    def negligible(self) -> float:
+        """Below this, values may underflow or be rounding noise through and through."""
+        return self.match / 100
+
+
+TOLERANCES: Mapping[Precision, Tolerance] = {
+    "fp32": Tolerance(match=1e-4, wrong=0.05, element=0.25, flipped=0.01),
+    "tf32": Tolerance(match=5e-3, wrong=0.1, element=0.5, flipped=0.02),
+    "fp16": Tolerance(match=1e-2, wrong=0.1, element=0.5, flipped=0.02),
+    "bf16": Tolerance(match=3e-2, wrong=0.1, element=0.8, flipped=0.05),
+    "quantized": Tolerance(match=5e-2, wrong=0.3, element=2.0, flipped=0.1),
+}
