@@ -19,7 +19,8 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
-_NUMBERED = re.compile(r"(\d{1,9})\s*[:,;\s]\s*(\S.*)")
+_COMMENT_LINE = re.compile(r"^(```|// |# ).*\n?", re.MULTILINE)
+_NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;]|\s)\s*(.*)")
 _YAML_NAMES = re.compile(r"^names\s*:[ \t]*(?:#.*)?(\s*\[[^\]]*\]|(?:\n(?:[ \t#-].*)?)+)", re.MULTILINE)
 
 
@@ -55,7 +56,7 @@ def _decode(raw: bytes) -> str:
 
 def read_labels(path: Path) -> tuple[str, ...]:
     """Read class names, in id order: one a line, numbered, as JSON, or as the names of a dataset's YAML file."""
-    text = read_text(path, MAX_LABELS_BYTES).rstrip()
+    text = _COMMENT_LINE.sub("", read_text(path, MAX_LABELS_BYTES)).rstrip()
     if re.match(r'\s*(\{|\[\s*["\]\[{])', text):
         names = _json_labels(text, path.name)
     elif block := _YAML_NAMES.search(text):
@@ -66,7 +67,7 @@ def read_labels(path: Path) -> tuple[str, ...]:
         raise Refused(f"{path.name} holds no class names. Write one name a line, starting with class 0.")
     if max(names) >= MAX_LABELS:
         raise Refused(f"{path.name} goes up to class {max(names):,}, past the limit of {MAX_LABELS:,} classes.")
-    return tuple(names.get(number, str(number)) for number in range(max(names) + 1))
+    return tuple(names.get(number) or str(number) for number in range(max(names) + 1))
 
 
 def _json_labels(text: str, name: str) -> dict[int, str]:
