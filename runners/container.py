@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import docker
 import paramiko  # type: ignore[import-untyped]
@@ -28,7 +28,6 @@ from runners.installations import Site
 from runners.launch import RESULT_FOLDER, Exit, Launch, RunnerUnavailable
 from runners.process import POLL_S, signal_exit
 
-Client: TypeAlias = docker.APIClient
 Item = TypeVar("Item")
 
 LABEL = "trtdiff.launch"
@@ -49,11 +48,18 @@ ENGINE_ERRORS = (
 )
 
 
+class Client(docker.APIClient):
+    def merge_environment_settings(self, *arguments: Any, **options: Any) -> Any:
+        """Ignore REQUESTS_CA_BUNDLE and the proxy variables, which would overrule the engine's own ca.pem."""
+        self.trust_env = False
+        return super().merge_environment_settings(*arguments, **options)
+
+
 @contextlib.contextmanager
 def connect(site: Site) -> Iterator[Client]:
     """Yield a client of the site's engine. Whatever goes wrong with the engine becomes RunnerUnavailable."""
     try:
-        client = docker.APIClient(site.engine, timeout=CALL_TIMEOUT_S, tls=_tls(site))
+        client = Client(site.engine, timeout=CALL_TIMEOUT_S, tls=_tls(site))
     except (*ENGINE_ERRORS, OSError) as error:
         raise RunnerUnavailable(f"The Docker engine at {site.engine} does not answer: {_cause(error)}.") from error
     try:
@@ -146,6 +152,11 @@ def remove_containers(site: Site, name_prefix: str) -> None:
                 _remove(client, container["Id"])
 
 
+def kill(client: Client, container: str) -> None:
+    with contextlib.suppress(APIError):  # It may just have ended by itself.
+        client.kill(container)
+
+
 def _remove(client: Client, container: str) -> None:
     with contextlib.suppress(NotFound):
         client.remove_container(container, v=True, force=True)
@@ -229,7 +240,7 @@ def _run(
     client: Client, container: str, launch: Launch, on_output: Callable[[bytes], None], should_stop: Callable[[], bool]
 ) -> Exit:
     # Attached before the start, since the engine keeps no log to catch up from.
-    with polled(client, lambda: client.attach(container, stream=True)) as output:
+    with polled(client, lambda: _frames(client.attach_socket(container))) as output:
         client.start(container)
         ended_by_us = _follow(client, container, output, launch.limits.timeout_s, on_output, should_stop)
     try:
@@ -247,6 +258,15 @@ def _run(
         return Exit(cause="out_of_memory")
     # The init process reports its child's signal as a shell does.
     return signal_exit(code - 128) if 128 < code < 128 + signal.NSIG else Exit(cause="exited", code=code)
+
+
+def _frames(attached: Any) -> Iterator[bytes]:
+    """Yield the output. The SDK's own reader polls beneath TLS, and so holds each line back until the next."""
+    connection = getattr(attached, "_sock", attached)
+    connection.settimeout(None)
+    with connection.makefile("rb") as file:
+        while len(header := file.read(8)) == 8:
+            yield file.read(int.from_bytes(header[4:]))
 
 
 def _follow(
@@ -272,6 +292,5 @@ def _follow(
         checked = now
         if (stopped := should_stop()) or now - started > timeout_s:
             ended = Exit(cause="stopped" if stopped else "timeout")
-            with contextlib.suppress(APIError):  # It may just have ended by itself.
-                client.kill(container)
+            kill(client, container)
     return ended

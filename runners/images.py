@@ -4,24 +4,26 @@ import io
 import os
 import shutil
 import tarfile
+import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from runners.catalog import Entry, published
-from runners.container import TRANSFER_TIMEOUT_S, Client, ContainerLauncher, connect, image_id, polled
+from runners.container import TRANSFER_TIMEOUT_S, Client, ContainerLauncher, connect, image_id, kill, polled
 from runners.installations import Site
 from runners.job import Product
 from runners.launch import RunnerUnavailable
 from runners.probing import probe
 from runners.records import digest
 from runners.runner import PRODUCT_NAMES
-from runners.transcript import Transcript
+from runners.transcript import Stopped, Transcript
 
 DOCKERFILE = Path(__file__).with_name("Dockerfile")
 DEFAULT_BASE_IMAGE = "python:3.12-slim-bookworm"
 """Every release in the catalog has wheels for this Python."""
 OWNER_LABEL = "trtdiff.owner"
+STOP_GRACE_S = 15
 RUNTIMES: dict[Product, tuple[str, ...]] = {
     "tensorrt": ("tensorrt", "libnvinfer.so.10", "libnvinfer.so.11"),
     "rtx": ("tensorrt_rtx", "libtensorrt_rtx.so.1"),
@@ -123,11 +125,21 @@ def _relay(
     client: Client, request: Callable[[], Iterable[dict[str, Any]]], failure: str, transcript: Transcript
 ) -> str:
     """Follow a build or a pull, and return the id of the last image that it made."""
-    image = ""
+    image, step, stopped_at = "", None, None
     with polled(client, request) as events:
         for event in events:
-            transcript.raise_if_stopped()
+            # Hanging up would leave the engine at work while we prune. A build whose step is killed ends in order.
+            if stopped_at or transcript.should_stop():
+                stopped_at = stopped_at or time.monotonic()
+                if time.monotonic() - stopped_at > STOP_GRACE_S:
+                    raise Stopped
+                if step:
+                    kill(client, step)
             match event:
+                case {"error": _} if stopped_at:
+                    raise Stopped
+                case {"stream": text} if text.startswith(" ---> Running in "):
+                    step = text.split()[-1]
                 case {"error": message}:
                     # That pip returned 1 adds nothing to what pip said.
                     if "returned a non-zero code" not in message:
