@@ -296,9 +296,10 @@ def make_monitor(trt: Any, journal: Journal) -> Any:
             self.phases: dict[str, list[int]] = {}
             self.reported = 0.0
 
-        def report(self, phase: str) -> None:
-            fraction, share = 0.0, 1.0
-            for done, steps in list(self.phases.values()):
+        def report(self) -> None:
+            fraction, share, phase = 0.0, 1.0, None
+            for name, (done, steps) in list(self.phases.items()):
+                phase = name
                 share /= max(steps, 1)
                 fraction += done * share
             self.reported = time.monotonic()
@@ -306,16 +307,17 @@ def make_monitor(trt: Any, journal: Journal) -> Any:
 
         def phase_start(self, phase: str, parent: str | None, steps: int) -> None:
             self.phases[phase] = [0, steps]
-            self.report(phase)
+            self.report()
 
         def step_complete(self, phase: str, step: int) -> bool:
             self.phases.get(phase, [0, 0])[0] = step + 1
             if time.monotonic() - self.reported > 0.25:
-                self.report(phase)
+                self.report()
             return True
 
         def phase_finish(self, phase: str) -> None:
             self.phases.pop(phase, None)
+            self.report()
 
     return Monitor()
 
