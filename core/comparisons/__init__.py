@@ -1,0 +1,1 @@
+"""A reference plus a matrix of cells: creating, planning, extending and reading one."""

@@ -1,0 +1,62 @@
+"""A model and its external weights, into the store and back onto disk."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from core.comparisons.records import ModelFiles, StoredModel
+from core.errors import Refused
+from core.home import Home
+from core.inputs.archives import unpack
+from core.models.conversion import Conversion, convert
+from core.models.inspect import inspect_model
+from core.store.memos import memoised
+from runners.records import digest
+
+MODEL_FILE = "model.onnx"
+CONVERTER_VERSION = 1
+
+
+def store_model(home: Home, path: Path, name: str | None = None) -> StoredModel:
+    """Inspect a model, then store it. Raises Refused before anything is stored."""
+    info = inspect_model(path, name)
+    external = {location: path.parent / location for location in info.external_files}
+    files = ModelFiles(
+        file=home.files.put(path), external={location: home.files.put(file) for location, file in external.items()}
+    )
+    size = sum(file.stat().st_size for file in (path, *external.values()))
+    return StoredModel(name=name or path.name, files=files, info=info, size_bytes=size)
+
+
+def store_uploaded_model(home: Home, paths: Sequence[Path]) -> StoredModel:
+    """Store the model among files that share a folder: the model alone, with its weights, or all in a zip."""
+    with home.scratch() as scratch:
+        files = unpack(paths[0], scratch) if len(paths) == 1 and paths[0].suffix.lower() == ".zip" else list(paths)
+        models = [file for file in files if file.suffix.lower() == ".onnx"] or files
+        if len(models) != 1:
+            names = ", ".join(file.name for file in models[:5]) or "no file"
+            raise Refused(f"Give exactly one .onnx file, with its weight files if it has any. Found: {names}.")
+        return store_model(home, models[0])
+
+
+def place_model(home: Home, files: ModelFiles, folder: Path) -> Path:
+    """Lay a stored model out in an empty folder, and return its path."""
+    for location, sha in files.external.items():
+        if not (folder / location).resolve().is_relative_to(folder.resolve()):
+            raise Refused(f"The weight file {location} lies outside the model's folder.")
+        home.files.place(sha, folder / location)
+    return home.files.place(files.file, folder / MODEL_FILE)
+
+
+def converted_model(home: Home, files: ModelFiles, conversion: Conversion) -> ModelFiles:
+    """Return the model in another precision. Every runner gets the same converted file."""
+
+    def make() -> ModelFiles:
+        with home.scratch() as scratch:
+            out = scratch / "converted" / MODEL_FILE
+            out.parent.mkdir()
+            convert(place_model(home, files, scratch / "original"), conversion, out)
+            weights = [file for file in out.parent.rglob("*") if file.is_file() and file != out]
+            external = {str(file.relative_to(out.parent)): home.files.put(file, move=True) for file in weights}
+            return ModelFiles(file=home.files.put(out, move=True), external=external)
+
+    return memoised(home.database, digest("converted", CONVERTER_VERSION, files, conversion), ModelFiles, make)

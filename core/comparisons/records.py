@@ -1,0 +1,250 @@
+"""A comparison, whole. Share links and bundles store these records, so they are a stored format."""
+
+import math
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field, StringConstraints, ValidationError
+
+from core.errors import NotFound, Refused
+from core.flags.effective import Effective
+from core.inputs.recipes import Recipe
+from core.jobs.queue import State
+from core.models.info import ModelInfo
+from core.tensors.tolerances import TOLERANCES, Tolerance
+from runners.execute import Progress
+from runners.job import Shape
+from runners.outcome import Outcome
+from runners.records import Record
+from runners.runner import Runner
+
+Hash = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+"""Names a file in the store."""
+
+DEFAULT_THRESHOLD = 0.45
+TENSORS = "tensors"
+"""The layout that decodes nothing."""
+
+
+R = TypeVar("R", bound=Record)
+
+
+def checked(kind: type[R], **given: Any) -> R:
+    """Make a record from what a user gave, where None means the default. Raises Refused."""
+    try:
+        return kind.model_validate({name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = " ".join(map(str, first["loc"])).removesuffix("_s")
+        raise Refused(f"The {name} cannot be {first['input']}: {first['msg'].lower()}.") from error
+
+
+def own_tolerance(match: float | None, wrong: float | None) -> Tolerance | None:
+    """Make a tolerance from the relative errors that a user gave, if they gave any."""
+    if match is None and wrong is None:
+        return None
+    usual = TOLERANCES["fp16"]
+    wrong = max(usual.wrong, match or 0) if wrong is None else wrong
+    match = min(usual.match, wrong) if match is None else match
+    if not 0 <= match <= wrong < math.inf or not wrong:
+        raise Refused(f"A tolerance needs 0 ≤ match ≤ wrong, and got {match:g} and {wrong:g}.")
+    return Tolerance(match=match, wrong=wrong)
+
+
+class ModelFiles(Record):
+    file: Hash
+    external: dict[str, Hash] = {}
+    """Weight files, by their paths relative to the model."""
+
+
+class StoredModel(Record):
+    name: str
+    files: ModelFiles
+    info: ModelInfo
+    size_bytes: int
+
+
+class Script(Record):
+    """A Python script as the subject, in place of a model."""
+
+    name: str
+    file: Hash
+
+
+class Picture(Record):
+    name: str
+    file: Hash
+    size: tuple[int, int]
+    """Width and height, upright."""
+
+
+class Sample(Record):
+    """One picture's input tensors, or one iteration of given or synthetic ones."""
+
+    tensors: dict[str, Hash]
+    picture: Picture | None = None
+
+
+class Inputs(Record):
+    samples: tuple[Sample, ...] = ()
+    origins: dict[str, Literal["picture", "file", "filled", "synthetic"]] = {}
+    shapes: dict[str, Shape] = {}
+    """Of one sample."""
+    shape_values: dict[str, Shape] = {}
+    """The values of shape-tensor inputs."""
+    recipe: Recipe | None = None
+    """Set where the model takes a picture, also if that input was given as a tensor."""
+    preset: str | None = None
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [sample.picture for sample in self.samples if sample.picture]
+
+    @property
+    def synthetic(self) -> list[str]:
+        return [name for name, origin in self.origins.items() if origin == "synthetic"]
+
+
+class View(Record):
+    """How results are read. Changing it starts no job."""
+
+    threshold: float = Field(DEFAULT_THRESHOLD, ge=0, le=1)
+    layout: str | None = None
+    """A layout's name, columns mapped by hand, or TENSORS. None leaves it to recognition."""
+    labels: tuple[str, ...] | None = None
+    tolerance: Tolerance | None = None
+    """In place of the one that follows each cell's precision."""
+    reference: int | None = None
+    """The number of a cell that stands in for ONNX Runtime."""
+
+
+class Batch(Record):
+    """One inference."""
+
+    samples: tuple[int, ...]
+    """The sample in each slot. One that appears again fills the batch, and serves the batch check."""
+    outputs: dict[str, Hash]
+
+
+class Result(Record):
+    """What a cell's job found."""
+
+    trouble: str | None = None
+    """What is wrong with the set-up."""
+    not_applicable: str | None = None
+    outcome: Outcome = Outcome()
+    batches: tuple[Batch, ...] = ()
+    log: Hash | None = None
+    layers: Hash | None = None
+    converted: ModelFiles | None = None
+    """The graph that was built, where it is not the model itself."""
+    build_key: str | None = None
+    engine_reused: bool = False
+    via: str | None = None
+    timeout_s: float | None = None
+    memory_limit_mb: int | None = None
+
+
+class Cell(Record):
+    number: int
+    """Permanent within its comparison."""
+    role: Literal["reference", "cell", "imported"] = "cell"
+    runner: Runner
+    flags: str = ""
+    """As typed. For a script, its arguments."""
+    gpu: str | None = None
+    """The GPU model asked for."""
+    repeat: int = 0
+    """Above 0 for a cell that is built again to see whether its result is stable."""
+    effective: Effective | None = None
+    reused: bool = False
+    cancelled: bool = False
+    job_id: str | None = None
+    state: State = "done"
+    progress: Progress | None = None
+    result: Result | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.cancelled or self.state == "done"
+
+    @property
+    def was_reused(self) -> bool:
+        return self.reused or bool(self.result and self.result.engine_reused)
+
+    @property
+    def batches(self) -> tuple[Batch, ...]:
+        """Its inferences, if all of them were made."""
+        return self.result.batches if self.result and self.result.outcome.ok and not self.cancelled else ()
+
+    @property
+    def copies(self) -> int:
+        return self.effective.copies if self.effective else 1
+
+
+class Conclusion(Record):
+    """What an investigation found, in words and figures that need nothing else to be shown or exported."""
+
+    id: str
+    """The investigation's."""
+    kind: Literal["bisect", "workaround", "locate", "reduce"]
+    cell: int
+    summary: str
+    details: tuple[str, ...] = ()
+    table: tuple[dict[str, str], ...] = ()
+    """What was tried, one row each."""
+    model: ModelFiles | None = None
+    """A rewritten or reduced model."""
+    model_name: str | None = None
+    model_inputs: dict[str, Hash] = {}
+    """That model's inputs, where they are not the comparison's."""
+    anonymous: bool = False
+    """Whether that model and its inputs hold nothing of the user's weights, names or data."""
+
+
+class Options(Record):
+    timeout_s: float | None = Field(None, gt=0, allow_inf_nan=False)
+    require_gpu: bool = False
+
+
+class Comparison(Record):
+    id: str
+    name: str
+    created_at: float
+    parent_id: str | None = None
+    """The investigation that this is a trial of."""
+    model: StoredModel | None = None
+    script: Script | None = None
+    inputs: Inputs = Inputs()
+    view: View = View()
+    options: Options = Options()
+    cells: tuple[Cell, ...] = ()
+    """References too."""
+    conclusions: tuple[Conclusion, ...] = ()
+
+    @property
+    def matrix(self) -> list[Cell]:
+        return [cell for cell in self.cells if cell.role != "reference"]
+
+    @property
+    def finished(self) -> bool:
+        return all(cell.finished for cell in self.cells)
+
+    @property
+    def reference(self) -> Cell | None:
+        if self.view.reference is not None:
+            return self.cell(self.view.reference)
+        return next((cell for cell in self.cells if cell.role == "reference"), None)
+
+    def reference_for(self, cell: Cell) -> Cell | None:
+        """Only pictures are known not to affect each other in a batch. Other inputs have a reference for each size."""
+        if self.view.reference is None and not self.inputs.pictures:
+            for other in self.cells:
+                if other.role == "reference" and other.copies == cell.copies:
+                    return other
+        return self.reference
+
+    def cell(self, number: int) -> Cell:
+        for cell in self.cells:
+            if cell.number == number:
+                return cell
+        raise NotFound(f"Comparison {self.id} has no cell {number}.")

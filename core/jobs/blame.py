@@ -1,0 +1,53 @@
+"""Tells a fault of the set-up from a fault of the runtime under test."""
+
+from core.comparisons.records import Result
+from core.jobs.slots import Slot
+from core.logs.explain import explain
+from runners.installations import Installation
+from runners.outcome import Outcome
+from runners.runner import release_of
+from runners.selftest import self_test
+
+OUTSIDE_SIGNALS = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")
+"""A process does not bring these on itself."""
+RUNNING_STAGES = ("load", "run")
+
+
+def setup_fault(outcome: Outcome, installation: Installation, slot: Slot, name: str) -> str | None:
+    """Say what is wrong with the runner or the machine, if that is what this outcome shows.
+
+    A failure counts against the runtime only if, as a control, the same runner then gets a tiny model through.
+    """
+    runner, observed = installation.runner, outcome.observed.version
+    if outcome.fault:
+        return outcome.fault
+    if observed and runner.version and release_of(observed) != runner.release:
+        return f"{runner.id} is pinned to {runner.version} and now reports {observed}. Install it again."
+    if outcome.ok or outcome.unsupported or not outcome.exit or outcome.exit.cause not in ("exited", "signal"):
+        return None
+    if outcome.exit.signal in OUTSIDE_SIGNALS or blames_setup(outcome):
+        return None
+    ran = outcome.stage in RUNNING_STAGES
+    control = self_test(installation, slot.site, slot.gpu.uuid if slot.gpu else None, name)
+    if not control.ok and (ran or control.stage not in RUNNING_STAGES):
+        return f"{runner.label} cannot {'run' if ran else 'build'} even a tiny model here. {control.problem}"
+    if outcome.stage == "setup":
+        return f"The worker stopped before it opened the model: {next(iter(outcome.errors), 'see its log')}."
+    return None
+
+
+def blames_setup(outcome: Outcome) -> bool:
+    explanation = explain(outcome.errors) if outcome.exit and outcome.exit.cause == "exited" else None
+    return bool(explanation and explanation.blames == "setup" and not outcome.ok)
+
+
+def worth_keeping(result: Result) -> bool:
+    """Whether the same request would get the same answer: not so after trouble, a time-out or a kill."""
+    outcome = result.outcome
+    if result.trouble or blames_setup(outcome) or not (outcome.ok or outcome.exit):
+        return False
+    return outcome.ok or (
+        outcome.exit is not None
+        and outcome.exit.cause in ("exited", "signal")
+        and outcome.exit.signal not in OUTSIDE_SIGNALS
+    )

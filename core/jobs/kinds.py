@@ -1,0 +1,68 @@
+"""The kinds of job, and the one place where a job is executed."""
+
+import logging
+import pkgutil
+import time
+from collections.abc import Callable
+
+import sqlalchemy as sa
+
+from core.errors import Refused
+from core.home import Home
+from core.jobs.queue import JobRow, Turn
+from runners.launch import RunnerUnavailable
+from runners.records import Record
+
+Handler = Callable[[Home, JobRow, Turn], None]
+"""Does the work and calls `Turn.finish`. It may be run again after its process has died."""
+
+HANDLERS = {
+    "cell": "core.jobs.cell:run_cell",
+    "install": "core.jobs.install:run_install",
+    "investigation": "core.investigations.job:run_investigation",
+    "ranges": "core.jobs.ranges:run_range_check",
+}
+MAX_STARTS = 4
+RETRY_WRITE_S = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Trouble(Record):
+    """The result of a job that could not do its work. Every kind's result has this field."""
+
+    trouble: str | None = None
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, Refused | RunnerUnavailable):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"trtdiff could not read or write its files: {error.strerror}."
+    if isinstance(error, sa.exc.OperationalError):
+        return f"trtdiff could not use its database: {error.orig}."
+    return f"trtdiff itself failed ({type(error).__name__}: {error}). jobs.log in its data folder has the traceback."
+
+
+def execute(home: Home, job_id: str, number: int) -> None:
+    """Run one turn of a job. Whatever goes wrong, the job ends with a result that names the cause."""
+    turn = Turn(home, job_id, number)
+    try:
+        if job := turn.start():
+            if job.starts > MAX_STARTS:
+                raise Refused(f"The job process died {MAX_STARTS} times while it worked on this job.")
+            handler: Handler = pkgutil.resolve_name(HANDLERS[job.kind])
+            handler(home, job, turn)
+    except Exception as error:
+        log.exception("Job %s failed", job_id)
+        _record_trouble(turn, describe(error))
+
+
+def _record_trouble(turn: Turn, message: str) -> None:
+    """Keep trying: while the disk is full or the database away, not even the bad news can be written."""
+    while turn.home.path.exists():
+        try:
+            return turn.finish(Trouble(trouble=message))
+        except sa.exc.OperationalError:
+            time.sleep(RETRY_WRITE_S)
+    return None

@@ -1,0 +1,1 @@
+"""Who may see what: the owner's access, and share links."""

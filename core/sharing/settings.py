@@ -1,0 +1,7 @@
+"""The [access] table of the settings file."""
+
+from runners.records import Record
+
+
+class AccessSettings(Record):
+    pass

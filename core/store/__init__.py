@@ -1,0 +1,1 @@
+"""Where things are kept: files by hash, rows in SQL."""
