@@ -1,0 +1,54 @@
+"""The trtdiff command."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from app.cli import compare, export, investigate, runners, serve, share, team
+from app.cli.terminal import say
+from core.errors import Refused
+
+REFUSED = 2
+
+app = typer.Typer(
+    help="Build an ONNX model on several TensorRT releases, and see what differs from ONNX Runtime.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in serve, compare, runners, share, export, investigate, team:
+    module.register(app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"trtdiff {version('trtdiff')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
+        arguments.insert(0, "serve")
+    try:
+        app(arguments, prog_name="trtdiff")
+    except Refused as refusal:
+        say(f"trtdiff: {refusal}")
+        sys.exit(REFUSED)
+    except OSError as error:
+        say(f"trtdiff: {error.strerror or error}{f': {error.filename}' if error.filename else ''}")
+        sys.exit(REFUSED)
+
+
+if __name__ == "__main__":
+    main()

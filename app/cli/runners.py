@@ -1,0 +1,139 @@
+"""Commands about runners and the machine."""
+
+from typing import Annotated
+
+import typer
+
+from app.cli.terminal import Json, Yes, agree, print_json, printable, say
+from core.errors import Refused
+
+group = typer.Typer(rich_markup_mode=None)
+Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Such as trt-10.14, trt-11.4-cu12 or rtx-1.7.")]
+Via = Annotated[str | None, typer.Option(metavar="docker|venv", help="Default: a container where an engine answers.")]
+MARKS = {"ok": ("✓", "green"), "warn": ("!", "yellow"), "fail": ("✗", "red")}
+
+
+def register(app: typer.Typer) -> None:
+    app.add_typer(group, name="runners")
+    app.command()(doctor)
+
+
+@group.callback(invoke_without_command=True)
+def list_runners(
+    context: typer.Context,
+    every: Annotated[bool, typer.Option("--all", help="List every release and CUDA twin.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the runners, and install or remove them."""
+    if context.invoked_subcommand:
+        return
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from core.home import Home
+    from core.jobs.inventory import runner_rows, size_text
+
+    rows = runner_rows(Home(), every=every)
+    if as_json:
+        print_json({"runners": [row.as_json() for row in rows]})
+        return
+    table = Table("Id", "Runtime", "Version", "Installed", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        state = row.installation.via if row.installation else f"no ({size_text(row.entry.download_mb)})"
+        texts = row.runner.id, row.runner.label, row.runner.version or "", state + (" ✗" if row.problem else "")
+        table.add_row(*(Text(printable(text)) for text in texts), style=None if row.installation else "dim")
+    Console().print(table)
+    say("Install with: trtdiff runners install ID. Other releases and CUDA twins: trtdiff runners --all")
+
+
+@group.command()
+def install(ids: Ids, via: Via = None, yes: Yes = False) -> None:
+    """Download runners, and test each with a tiny build."""
+    from rich.console import Console
+    from rich.text import Text
+
+    from core.comparisons.matrix import runners_named
+    from core.home import Home
+    from core.jobs.install import first_gpu
+    from core.jobs.inventory import download_terms
+    from runners.install import install as install_runner
+    from runners.launch import RunnerUnavailable
+
+    _check_via(via)
+    home = Home()
+    runners, console, failed = runners_named(home, ids), Console(stderr=True), False
+    if terms := download_terms([home.catalog.get(runner.id) for runner in runners]):
+        say(terms)
+        agree("Download and install?", yes)
+    for runner in runners:
+        with console.status(Text(f"Installing {runner.id}")) as status:
+
+            def progress(line: str, name: str = runner.id) -> None:
+                if console.is_terminal:
+                    status.update(Text(printable(f"{name}: {line}"), overflow="ellipsis", no_wrap=True))
+                else:
+                    say(f"{name}: {line}")
+
+            try:
+                installed = install_runner(home.catalog, home.site, runner.id, via, first_gpu(), progress)
+            except RunnerUnavailable as error:
+                say(f"✗ {runner.id} was not installed. {error}")
+                failed = True
+                continue
+        test = installed.self_test
+        tested = (
+            ""
+            if not test
+            else f" But: {test.problem}"
+            if not test.ok
+            else f" It {'ran' if test.ran else 'built'} a tiny model."
+        )
+        say(f"✓ {runner.id} is installed ({installed.via}, {installed.runner.version}).{tested}")
+    raise typer.Exit(3 if failed else 0)
+
+
+@group.command()
+def remove(ids: Ids, via: Via = None) -> None:
+    """Remove installed runners. Their results stay."""
+    from core.comparisons.matrix import runners_named
+    from core.home import Home
+    from runners.install import uninstall
+
+    _check_via(via)
+    home = Home()
+    for runner in runners_named(home, ids):
+        say(
+            f"Removed {runner.id}."
+            if uninstall(home.catalog, home.site, runner.id, via)
+            else f"{runner.id} is not installed."
+        )
+
+
+def _check_via(via: str | None) -> None:
+    if via not in (None, "docker", "venv"):
+        raise Refused(f"--via takes docker or venv, and got {via}.")
+
+
+def doctor(as_json: Json = False) -> None:
+    """Say what this machine can do, and what would mend the rest."""
+    from rich.console import Console
+    from rich.text import Text
+
+    from core.home import Home
+    from runners.doctor import diagnose
+
+    home = Home()
+    checks, console = diagnose(home.catalog, home.site), Console(soft_wrap=True)
+    if as_json:
+        print_json({"home": str(home.path), "checks": [check.model_dump() for check in checks]})
+        return
+    for check in checks:
+        sign, colour = MARKS[check.status]
+        console.print(
+            Text.assemble((sign, colour), " ", (printable(check.name), "bold"), f": {printable(check.detail)}")
+        )
+        if check.fix:
+            console.print(Text(f"  {printable(check.fix)}", "dim"))
+    console.print(Text(f"Data and settings.toml: {home.path}", "dim"))

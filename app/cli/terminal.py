@@ -1,0 +1,39 @@
+"""Plain output: messages on standard error, results on standard output."""
+
+import json
+import re
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from core.errors import Refused
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Accept downloads and their licence without asking.")]
+ComparisonId = Annotated[str, typer.Argument(metavar="ID", help="A comparison's id.")]
+
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Names come from users' files, and must not be able to steer the terminal."""
+    return CONTROL_CHARACTERS.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def print_json(value: dict[str, Any]) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def agree(question: str, yes: bool) -> None:
+    """Return only if the user agrees."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise Refused(f"{question} Add --yes to agree.")
+    if not typer.confirm(question, err=True):
+        raise Refused("Nothing was changed.")

@@ -1,0 +1,1 @@
+"""Streamlit pages and their parts. A page is a function of its URL and of stored data."""

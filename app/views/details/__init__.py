@@ -1,0 +1,1 @@
+"""The tabs under the matrix, each about the selected cells."""

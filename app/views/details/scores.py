@@ -1,0 +1,31 @@
+"""Scores against the reference's, and detections by threshold."""
+
+import streamlit as st
+
+from app.views import reading, text
+from app.views.viewer import Selection
+from core.figures.charts import score_plot, threshold_curve
+from core.figures.detections import Scenes
+
+
+def show(selection: Selection) -> None:
+    scenes = Scenes(selection.home, selection.judged)
+    cells = [cell for cell in selection.with_reference if scenes.decoded(cell.number)]
+    if not cells:
+        st.info("None of the selected cells has scores.")
+        return
+    reading.show_threshold(selection)
+    left, right = st.columns(2, gap="large")
+    with left:
+        text.label(
+            "Score against the reference",
+            "A healthy engine lies on the diagonal. Lost detections fall below the threshold.",
+        )
+        judged = [c for c in cells if selection.judged.has_reference(c) and c != selection.comparison.reference_for(c)]
+        if judged:
+            st.altair_chart(score_plot(scenes, judged))
+        else:
+            st.info("This takes a cell that ran, and a reference.")
+    with right:
+        text.label("Detections by threshold", "Over all pictures. Curves that part show a fault at any threshold.")
+        st.altair_chart(threshold_curve(scenes, cells))

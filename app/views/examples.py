@@ -1,0 +1,41 @@
+"""The examples on the empty page."""
+
+import streamlit as st
+
+from app.views import navigation, text
+from core.examples.catalog import EXAMPLES, start_example
+from core.home import Home
+from core.jobs.inventory import missing_runners, size_text
+from core.jobs.slots import available_slots
+
+
+def show(home: Home) -> None:
+    st.subheader("Or try an example", anchor=False)
+    has_gpu = any(slot.gpu for slot in available_slots(home))
+    chosen = None
+    licences: dict[str, str | None] = {}
+    for column, (name, example) in zip(st.columns(len(EXAMPLES), border=True), EXAMPLES.items(), strict=True):
+        missing = missing_runners(home, example.runners)
+        licences |= {entry.licence: entry.licence_url for entry in missing if entry.licence}
+        with column:
+            with st.container(height="stretch", gap="small"):
+                text.label(example.title, example.story)
+                st.caption(
+                    "Needs no GPU."
+                    if not example.without_gpu
+                    else "Runs on the GPU."
+                    if has_gpu
+                    else example.without_gpu
+                )
+            size = size_text(sum(entry.download_mb for entry in missing))
+            if st.button(
+                f"Install {size} and run" if missing else "Run", key=f"example-{name}", icon=":material/play_arrow:"
+            ):
+                chosen = example
+    terms = "".join(f" Installing accepts the [{licence}]({url})." for licence, url in licences.items())
+    st.caption(
+        f"The examples use TensorRT-RTX, a separate NVIDIA product that is small and builds without a GPU.{terms}"
+    )
+    if chosen:
+        with st.spinner("Starting"):
+            navigation.open_results(start_example(home, chosen).id)

@@ -1,0 +1,34 @@
+"""Shows the HTML templates that the report also uses: the matrix, whose cells can be clicked, and logs."""
+
+from typing import Any
+
+import streamlit as st
+
+from core.figures.html import TEMPLATES, render
+
+SCRIPT = """
+export default function ({ data, parentElement, setTriggerValue }) {
+  const root = parentElement.querySelector("div");
+  if (root.shown !== data) {
+    const focused = parentElement.activeElement?.dataset.cell;
+    const scrolled = root.querySelector(".scroll")?.scrollLeft;
+    root.innerHTML = root.shown = data;
+    if (scrolled) root.querySelector(".scroll").scrollLeft = scrolled;
+    root.querySelector(`[data-cell="${focused}"]`)?.focus({ preventScroll: true });
+    const target = root.querySelector("[data-target]");
+    if (target) requestAnimationFrame(() => (target.parentElement.scrollTop = target.offsetTop - 90));
+  }
+  root.onclick = (event) => {
+    const cell = event.target.closest("[data-cell]");
+    if (cell) setTriggerValue("clicked", Number(cell.dataset.cell));
+  };
+}
+"""
+STYLE = "".join((TEMPLATES / name).read_text(encoding="utf-8") for name in ("matrix.css", "log.css"))
+
+
+def show_template(template: str, key: str, **values: Any) -> int | None:
+    """Return the number of the cell that was just clicked, if any."""
+    component = st.components.v2.component("markup", html="<div></div>", css=STYLE, js=SCRIPT)
+    clicked = component(data=render(template, **values), key=key, on_clicked_change=lambda: None).get("clicked")
+    return clicked if isinstance(clicked, int) else None

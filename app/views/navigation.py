@@ -1,0 +1,35 @@
+"""The pages and their addresses. Old links hold these paths, so they never change."""
+
+import pkgutil
+from typing import NoReturn
+
+import streamlit as st
+from streamlit.navigation.page import StreamlitPage
+
+PAGES = {
+    "new": ("New comparison", ":material/add:"),
+    "history": ("History", ":material/history:"),
+    "runners": ("Runners", ":material/deployed_code:"),
+    "queue": ("Queue", ":material/pending_actions:"),
+    "results": ("Results", None),
+}
+"""By path, which is also the module that has the page's `show`. A page without an icon stays out of the menu."""
+
+
+def page(path: str) -> StreamlitPage:
+    title, icon = PAGES[path]
+
+    def show() -> None:
+        pkgutil.resolve_name(f"app.views.{path}:show")()
+
+    return st.Page(
+        show, title=title, icon=icon, url_path=path, default=path == "new", visibility="visible" if icon else "hidden"
+    )
+
+
+def run() -> None:
+    st.navigation([page(path) for path in PAGES], position="top").run()
+
+
+def open_results(comparison_id: str) -> NoReturn:
+    st.switch_page(page("results"), query_params={"id": comparison_id})

@@ -1,0 +1,65 @@
+"""Inputs that the new-comparison page and the results page share."""
+
+from collections.abc import Sequence
+
+import streamlit as st
+
+from app.views import text
+from app.views.uploads import one_saved
+from core.comparisons.imported import ResultFile
+from core.home import Home
+from core.jobs.inventory import download_terms, missing_runners, runner_rows, size_text
+from core.jobs.slots import available_slots
+
+
+def pick_runners(home: Home, key: str, ticked: Sequence[str] | None = None) -> list[str]:
+    """By default, the installed runners are ticked."""
+    rows = [row for row in runner_rows(home) if row.runner.id != "ort"]
+    chosen = []
+    for product, column in zip(("tensorrt", "rtx"), st.columns(2), strict=True):
+        for row in rows:
+            if (row.runner.product == "rtx") == (product == "rtx"):
+                # An id has only letters, digits, dots and dashes, so it is safe as Markdown. A label may not be.
+                name = row.runner.id if row.entry.own else row.runner.label
+                state = "" if row.installation else f" :gray[· {size_text(row.entry.download_mb)} to install]"
+                if column.checkbox(
+                    name + state,
+                    bool(row.installation) if ticked is None else row.runner.id in ticked,
+                    key=f"{key}-{row.runner.id}",
+                ):
+                    chosen.append(row.runner.id)
+    listed = {row.runner.id for row in rows}
+    others = [runner_id for runner_id in home.catalog.ids() if runner_id not in listed]
+    chosen += st.multiselect(
+        "Other runners",
+        others,
+        key=f"{key}-others",
+        placeholder="Other releases, CUDA twins, ONNX Runtime",
+        label_visibility="collapsed",
+        select_all=False,
+    )
+    return sorted(chosen, key=home.catalog.ids().index)
+
+
+def pick_gpus(home: Home, key: str) -> list[str]:
+    """Offered only where there is a choice."""
+    models = list(dict.fromkeys(slot.gpu.name for slot in available_slots(home) if slot.gpu))
+    return st.multiselect("GPU models", models, key=key, placeholder=models[0]) if len(models) > 1 else []
+
+
+def install_notice(home: Home, runner_ids: Sequence[str]) -> bool:
+    """Name the size and licence of what is missing, and return whether anything is."""
+    missing = missing_runners(home, runner_ids)
+    if terms := download_terms(missing):
+        text.notice(terms)
+    return bool(missing)
+
+
+def pick_result(home: Home, key: str) -> ResultFile | None:
+    st.caption("For a Jetson, DeepStream or any machine that cannot be a runner. It must have seen the same inputs.")
+    left, right = st.columns(2)
+    outputs = left.file_uploader("Outputs: trtexec --exportOutput, Polygraphy JSON or .npz", key=f"{key}-outputs")
+    log = right.file_uploader("Its log, which gives the version (optional)", key=f"{key}-log")
+    path = one_saved(home, f"{key}-outputs", outputs)
+    label = st.text_input("Column heading", key=f"{key}-label", placeholder=path.stem if path else "jetson-orin")
+    return ResultFile(label.strip() or path.stem, path, one_saved(home, f"{key}-log", log)) if path else None

@@ -1,0 +1,5 @@
+from app.views.viewer import Selection
+
+
+def show(selection: Selection) -> None:
+    pass

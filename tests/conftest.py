@@ -1,0 +1,1 @@
+pytest_plugins = ["tests.rigs.browser", "tests.rigs.docker", "tests.rigs.homes", "tests.rigs.runners"]
