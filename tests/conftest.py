@@ -1,1 +1,1 @@
-pytest_plugins = ["tests.rigs.browser", "tests.rigs.docker", "tests.rigs.homes", "tests.rigs.runners"]
+pytest_plugins = ["tests.rigs.browser", "tests.rigs.docker", "tests.rigs.gpu", "tests.rigs.homes", "tests.rigs.runners"]

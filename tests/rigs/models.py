@@ -34,14 +34,18 @@ def shape_tensor(path):
     return save(path, nodes, inputs, [value("y", T.FLOAT, ["a", "b"])]), {"x": normal(24), "to": np.int64([4, 6])}
 
 
-def data_dependent(path, fill=None):
-    nodes = [node("Relu", ["x"], ["r"]), node("NonZero", ["r"], ["y"])]
-    save(path, nodes, [value("x", T.FLOAT, [4, 6])], [value("y", T.INT64, [2, "found"])])
-    return path, {"x": normal(4, 6) if fill is None else np.full((4, 6), fill, np.float32)}
+def data_dependent(path, least_score=0.3):
+    """How many boxes survive is known only once the engine has run."""
+    nodes = [node("NonMaxSuppression", ["boxes", "scores", "most", "overlap", "least"], ["y"])]
+    inputs = [value("boxes", T.FLOAT, [1, 6, 4]), value("scores", T.FLOAT, [1, 1, 6])]
+    weights = [constant("most", [6], np.int64), constant("overlap", [0.5]), constant("least", [least_score])]
+    save(path, nodes, inputs, [value("y", T.INT64, ["kept", 3])], weights)
+    boxes = np.float32([[[x, 0, x + 1, 1] for x in (0, 0.1, 2, 4, 4.1, 8)]])
+    return path, {"boxes": boxes, "scores": np.float32([[[0.9, 0.8, 0.7, 0.6, 0.5, 0.1]]])}
 
 
 def nothing_found(path):
-    return data_dependent(path, fill=-1)
+    return data_dependent(path, least_score=0.99)
 
 
 def external_weights(path):
@@ -132,3 +136,11 @@ EDGE_CASES = [
     fp8,
     int8,
 ]
+
+
+def with_files(make, folder):
+    """Write a model and its inputs, and return the model and the inputs as a request takes them."""
+    model, feeds = make(folder / f"{make.__name__}.onnx")
+    for name, array in feeds.items():
+        np.save(folder / f"{name}.npy", array)
+    return model, [(name, folder / f"{name}.npy") for name in feeds]

@@ -63,7 +63,7 @@ def test_the_worker_stands_alone_on_python_3_10():
     [
         (models.bfloat16, [-1.5, 2, -0.25, -384]),
         (models.fp8, [-1.5, 2, -0.25, -448] * 4),
-        (models.nothing_found, np.empty((2, 0))),
+        (models.nothing_found, np.empty((0, 3))),
         (models.scalar, 2 * models.normal(8).max()),
     ],
 )

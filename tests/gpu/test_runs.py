@@ -1,0 +1,98 @@
+"""Real engines on a real GPU, through the product."""
+
+import pytest
+
+from core.comparisons import changes
+from core.engines.layers import read_layers
+from tests.paths import CASES
+from tests.rigs import models
+from tests.rigs.homes import verdicts
+from tests.rigs.scenes import DETECTOR, write_scenes
+
+pytestmark = pytest.mark.gpu
+
+RUNS = CASES / "runs"
+GRID = [("x", RUNS / "x.npy"), ("grid", RUNS / "grid.npy")]
+HEALTHY = {"match", "drift"}
+KNOWN = {
+    # Model, its inputs, and the verdicts on RTX 1.4, 1.5 and 1.6.
+    "runs/gridsample-opset18": (GRID, {"match"}, {"match"}, {"match"}),
+    "runs/gridsample-opset20": (GRID, {"wrong"}, {"wrong"}, {"match"}),
+    "runs/buried-gridsample-opset18": (GRID, HEALTHY, HEALTHY, HEALTHY),
+    "runs/buried-gridsample-opset20": (GRID, {"wrong"}, {"wrong"}, HEALTHY),
+    "runs/fp16-overflow": ([], {"match"}, {"match"}, {"match"}),
+    "builds/attention-then-fp8": ([], {"wrong"}, {"wrong"}, {"wrong"}),
+    "builds/attention-head64": ([], {"crashed"}, {"match"}, {"match"}),
+}
+MEASURED_ON = ("rtx-1.4", "rtx-1.5", "rtx-1.6")
+
+
+@pytest.mark.parametrize("runner", MEASURED_ON)
+@pytest.mark.parametrize("case", KNOWN)
+def test_known_faults_get_their_verdicts(gpu_bench, needs_runners, case, runner):
+    needs_runners(runner)
+    tensors, *expected = KNOWN[case]
+    judged = gpu_bench.compare(CASES / f"{case}.onnx", tensors=tensors, runners=[runner])
+    assert verdicts(judged)[0] in expected[MEASURED_ON.index(runner)], judged.summary
+
+
+@pytest.mark.parametrize("make", models.EDGE_CASES, ids=lambda make: make.__name__)
+def test_every_kind_of_input_and_output_comes_through(gpu_bench, gpu_runner, make, tmp_path):
+    model, tensors = models.with_files(make, tmp_path)
+    judged = gpu_bench.compare(model, tensors=tensors, runners=[gpu_runner], flag_sets=["--noTF32"])
+    judgement = judged.of(judged.comparison.matrix[0])
+    if (
+        gpu_runner.startswith("rtx")
+        and make in (models.data_dependent, models.nothing_found)
+        and judgement.stage in ("parse", "build")
+    ):
+        pytest.skip(f"{gpu_runner} does not build NonMaxSuppression: {judgement.reason}")
+    assert judgement.verdict == "match", judgement.reason
+
+
+def test_healthy_engines_of_the_example_detector_are_never_wrong(gpu_bench, gpu_runner, tmp_path):
+    pictures = write_scenes(tmp_path, 100)
+    judged = gpu_bench.compare(DETECTOR, pictures=pictures, runners=[gpu_runner], flag_sets=["", "--fp16"])
+    default, half = (judged.of(cell) for cell in judged.comparison.matrix)
+    assert default.verdict == "match", default.reason
+    assert half.verdict in HEALTHY, half.reason
+    assert default.detections.detections == default.detections.reference_detections > 400
+
+
+def test_batches_give_each_picture_its_own_answer_and_new_pictures_reuse_the_engine(gpu_bench, gpu_runner, tmp_path):
+    flags = "--minShapes=images:1x3x160x160 --optShapes=images:4x3x160x160 --maxShapes=images:4x3x160x160"
+    judged = gpu_bench.compare(DETECTOR, pictures=write_scenes(tmp_path, 6), runners=[gpu_runner], flag_sets=[flags])
+    cell = judged.comparison.matrix[0]
+    assert (judged.of(cell).verdict, judged.of(cell).batch_check) == ("match", "passed")
+
+    with gpu_bench.active():
+        grown = changes.add_pictures(gpu_bench.home, judged.comparison.id, write_scenes(tmp_path, 3, first=6))
+    grown = gpu_bench.finish(grown)
+    again = grown.comparison.matrix[0]
+    assert again.result.engine_reused
+    assert grown.of(again).verdict == "match"
+    assert grown.of(again).detections.detections > judged.of(cell).detections.detections
+    assert "Engine built" in gpu_bench.home.files.path(again.result.log).read_text()
+
+
+def test_flags_really_change_the_precision(gpu_bench, gpu_runner, tmp_path):
+    model, tensors = models.with_files(models.convolution, tmp_path)
+    judged = gpu_bench.compare(
+        model, tensors=tensors, runners=[gpu_runner], flag_sets=["", "--noTF32", "--fp16 --convertGraph"]
+    )
+    default, exact, half = judged.comparison.matrix
+    assert verdicts(judged) == ["match"] * 3
+    if int(default.result.outcome.observed.compute_capability.partition(".")[0]) >= 8:
+        assert judged.of(exact).relative_l2 < judged.of(default).relative_l2 / 20
+    assert judged.of(half).relative_l2 > 20 * judged.of(exact).relative_l2
+    assert "fp16" in {layer.precision for layer in read_layers(gpu_bench.home.files.path(half.result.layers))}
+    assert len(half.result.outcome.latencies_ms) >= 3
+    assert half.result.outcome.observed.driver
+
+
+def test_an_fp16_overflow_is_wrong_until_its_nodes_stay_in_fp32(gpu_bench, needs_runners):
+    needs_runners("rtx-1.5")
+    flag_sets = ["--fp16", "--fp16 --keepFP32=norm/*"]
+    judged = gpu_bench.compare(RUNS / "fp16-overflow.onnx", runners=["rtx-1.5"], flag_sets=flag_sets)
+    assert verdicts(judged) == ["wrong", "match"]
+    assert judged.of(judged.comparison.matrix[0]).nan == 0
