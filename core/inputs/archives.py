@@ -39,7 +39,7 @@ def open_zip(path: Path, limit_bytes: int = MAX_UNPACKED_BYTES) -> Iterator[zipf
         with open_file(path) as file, zipfile.ZipFile(file) as archive:
             _check(archive.infolist(), path, limit_bytes)
             yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, UnicodeDecodeError) as error:
         raise Refused(f"{path.name} is not a whole, readable zip ({error}). Pack or copy it again.") from error
 
 

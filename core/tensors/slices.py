@@ -39,6 +39,11 @@ class _Axis:
         relative: Array = self.error / np.maximum(self.scale, np.finfo(np.float64).tiny)
         return relative
 
+    def limit(self, tolerance: Tolerance) -> float:
+        """Rounding errors have a long tail, as in a DETR's unsure queries, so a fault must stand clear of the rest."""
+        tail = float(self.relative[self.relative < tolerance.wrong].max(initial=0))
+        return max(tolerance.wrong, min(10 * tail, tolerance.element, 1.0))
+
     def shares_the_noise(self, tolerance: Tolerance) -> Array:
         """Find small slices that are far off only because they carry the same error as the healthy ones."""
         healthy = self.relative < tolerance.wrong
@@ -93,9 +98,7 @@ class SliceSums:
             is_loud = axis.error > tolerance.match * unit
             # Noise only ever adds to a slice, so losing half of it is a fault at any scale.
             collapsed = matters & axis.has_own_scale & (axis.candidate <= axis.reference / 2)
-            healthy = relative[relative < tolerance.wrong]
-            stands_out = np.clip(5 * np.median(healthy) if healthy.size else 0, tolerance.wrong, 3 * tolerance.wrong)
-            far_off = is_loud & (relative >= stands_out) & ~axis.shares_the_noise(tolerance)
+            far_off = is_loud & (relative >= axis.limit(tolerance)) & ~axis.shares_the_noise(tolerance)
             drifted = (is_loud & (relative > tolerance.part_match)) | (matters & (relative >= tolerance.wrong))
             if collapsed.any():
                 index, where = self._worst(number, collapsed, axis.error)

@@ -15,7 +15,7 @@ class Tolerance(Record):
     match: float = Field(ge=0)
     """Relative L2 error up to which an output matches."""
     wrong: float = Field(gt=0)
-    """Relative L2 error from which an output, a picture, a column or a channel is wrong."""
+    """Relative L2 error from which an output or a picture is wrong, and a column that stands clear of the rest."""
     element: float = Field(default=0.5, gt=0)
     """Error from which one element is wrong, beside its own size or that of its surroundings."""
     flipped: float = Field(default=0.02, ge=0)

@@ -124,6 +124,13 @@ def test_scrambled_scores_count_beside_pixels():
     assert judge(reference, edited(reference, np.s_[:, 4:], reference[::-1, 4:]).astype(np.float16)).verdict == "wrong"
 
 
+@pytest.mark.parametrize(("runner_up", "verdict"), [(1, "wrong"), (1.05, "drift")])
+def test_a_row_is_wrong_only_if_it_stands_clear_of_the_rest(runner_up, verdict):
+    reference = np.tanh(normal(100, 256))
+    gains = edited(np.ones((100, 1)), np.s_[:2, 0], [1.2, runner_up])
+    assert judge(reference, reference * gains).verdict == verdict
+
+
 def test_a_column_is_followed_across_pictures():
     rows = [normal(1, 100, seed=seed) * edited(np.ones(100), 7, 0.01) for seed in range(20)]
     report = compare_output("y", ((row, edited(row, (0, 7), 0)) for row in rows), TOLERANCES["fp16"])
