@@ -162,6 +162,8 @@ def recipe_for(
         # Such a graph normalises for itself, and 0..1 would round to black.
         fitted |= {"scale": 1, "mean": 128 if info.dtype == "int8" else 0, "std": 1}
     recipe = _validated(PRESETS[preset].model_dump() | fitted | chosen)
+    if recipe.dtype != info.dtype:
+        raise Refused(f"Preprocessing: dtype cannot be {recipe.dtype}: the input {info.name} takes {info.dtype}.")
     # The batch size is settled when pictures are stacked.
     batch = (_declared_sizes(info).get("N", 1),) if recipe.has_batch_axis else ()
     check_shape("The preprocessed picture", batch + recipe.shape[len(batch) :], info)

@@ -57,6 +57,7 @@ def test_overrides_are_read_as_typed():
         ({"width": "32"}, "takes 1x3x64x64"),
         ({"layout": "nhwc"}, "takes 1x3x64x64"),
         ({"dtype": "object"}, "float32"),
+        ({"dtype": "uint8"}, "takes float32"),
     ],
 )
 def test_bad_overrides_name_the_cause(overrides, cause):
