@@ -27,6 +27,7 @@ class Home:
         except OSError as error:
             raise Refused(f"Cannot use {self.path} for trtdiff's data: {error.strerror}. Set TRTDIFF_HOME.") from error
         self.settings_file = self.path / "settings.toml"
+        self.sqlite_file = self.path / "trtdiff.sqlite"
         self.settings = read_settings(self.settings_file)
         self.catalog = Catalog(self.settings.runners)
         runners = Path(os.environ.get("TRTDIFF_RUNNERS") or self.path / "runners").expanduser().absolute()
@@ -38,8 +39,7 @@ class Home:
 
     @cached_property
     def database(self) -> Database:
-        url = self.settings.database_url or f"sqlite:///{self.path / 'trtdiff.sqlite'}"
-        return Database(url, self.folder("locks") / "migration")
+        return Database(self.settings.database_url or f"sqlite:///{self.sqlite_file}", self.folder("locks"))
 
     @cached_property
     def files(self) -> Files:

@@ -2,14 +2,12 @@
 
 import logging
 import pkgutil
-import time
 from collections.abc import Callable
-
-import sqlalchemy as sa
 
 from core.errors import Refused
 from core.home import Home
 from core.jobs.queue import JobRow, Turn
+from core.store.database import DatabaseUnavailable
 from runners.launch import RunnerUnavailable
 from runners.records import Record
 
@@ -23,7 +21,6 @@ HANDLERS = {
     "ranges": "core.jobs.ranges:run_range_check",
 }
 MAX_STARTS = 4
-RETRY_WRITE_S = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +36,8 @@ def describe(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"trtdiff could not read or write its files: {error.strerror}."
-    if isinstance(error, sa.exc.OperationalError):
-        return f"trtdiff could not use its database: {error.orig}."
+    if isinstance(error, DatabaseUnavailable):
+        return f"{error}."
     return f"trtdiff itself failed ({type(error).__name__}: {error}). jobs.log in its data folder has the traceback."
 
 
@@ -55,14 +52,4 @@ def execute(home: Home, job_id: str, number: int) -> None:
             handler(home, job, turn)
     except Exception as error:
         log.exception("Job %s failed", job_id)
-        _record_trouble(turn, describe(error))
-
-
-def _record_trouble(turn: Turn, message: str) -> None:
-    """Keep trying: while the disk is full or the database away, not even the bad news can be written."""
-    while turn.home.path.exists():
-        try:
-            return turn.finish(Trouble(trouble=message))
-        except sa.exc.OperationalError:
-            time.sleep(RETRY_WRITE_S)
-    return None
+        turn.finish(Trouble(trouble=describe(error)))

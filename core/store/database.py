@@ -1,5 +1,6 @@
 """The connection to SQLite or PostgreSQL, brought up to date on opening."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,22 @@ from core.errors import Refused
 from core.store.locks import file_lock
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-WRITE_LOCK_ID = 0x7472_7464
+WRITE_LOCK_ID, FILES_LOCK_ID = 0x7472_7464, 0x7472_7465
+POSTGRES_OPTIONS = {"connect_timeout": 10, "keepalives_idle": 20, "tcp_user_timeout": 60_000}
+TAKE_WRITE_LOCK = (
+    # The limit frees the lock from a host that has died in the middle of a transaction.
+    f"SELECT set_config('idle_in_transaction_session_timeout', '60s', true), pg_advisory_xact_lock({WRITE_LOCK_ID})"
+)
+
+
+class DatabaseUnavailable(OSError):
+    """The database is away, or its disk is full. It is an OSError because the same remedies and messages apply."""
+
+
+def _translate(context: sa.engine.ExceptionContext) -> None:
+    if isinstance(context.sqlalchemy_exception, sa.exc.OperationalError) and not context.is_pre_ping:
+        cause = str(context.original_exception).partition("\n")[0]
+        raise DatabaseUnavailable(f"The database cannot be used: {cause}")
 
 
 def revisions() -> list[str]:
@@ -20,22 +36,27 @@ def revisions() -> list[str]:
 
 
 class Database:
-    def __init__(self, url: str, migration_lock: Path) -> None:
+    def __init__(self, url: str, locks: Path) -> None:
+        self._locks = locks
         try:
             self.url = sa.make_url(url)
-        except sa.exc.ArgumentError as error:
+        except (sa.exc.ArgumentError, ValueError) as error:
             raise Refused("database_url must look like postgresql://user:password@host/name.") from error
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         if self.is_sqlite:
             self.engine = sa.create_engine(self.url, connect_args={"timeout": 60}, max_overflow=-1)
+        elif self.url.get_backend_name() in ("postgres", "postgresql"):
+            self.url = self.url.set(drivername="postgresql+psycopg")
+            self.engine = sa.create_engine(self.url, connect_args=POSTGRES_OPTIONS, pool_pre_ping=True, max_overflow=-1)
         else:
-            self.engine = sa.create_engine(self.url.set(drivername="postgresql+psycopg"), pool_pre_ping=True)
+            raise Refused(f"database_url must name a PostgreSQL database, and starts with {self.url.drivername}://.")
         try:
             if self._revision() != revisions()[-1]:
-                with file_lock(migration_lock):
+                with file_lock(locks / "migration"):
                     self._migrate()
         except sa.exc.DatabaseError as error:
             raise Refused(f"Cannot open the database {self.url}: {error.orig}") from error
+        sa.event.listen(self.engine, "handle_error", _translate)
 
     def _revision(self) -> str | None:
         with self.reading() as connection:
@@ -71,8 +92,37 @@ class Database:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(WRITE_LOCK_ID)))
+                connection.exec_driver_sql(TAKE_WRITE_LOCK)
             yield connection
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """See every table as it is at one moment, and hold up no writer."""
+        with self.reading() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+
+    @contextmanager
+    def files_lock(self, *, wait: bool) -> Iterator[bool]:
+        """Yield whether the lock is held that keeps, on all hosts, the removal of files apart from their backup."""
+        if self.is_sqlite:
+            with file_lock(self._locks / "files", give_up=lambda: not wait) as held:
+                yield held
+            return
+        with self.engine.begin() as connection:
+            take = sa.select(sa.func.pg_try_advisory_xact_lock(FILES_LOCK_ID))
+            while not (held := bool(connection.scalar(take))) and wait:
+                time.sleep(0.2)
+            yield held
+
+    def now(self) -> float:
+        """The time by the one clock that all hosts share."""
+        if self.is_sqlite:
+            return time.time()
+        return float(self.rows(sa.text("SELECT extract(epoch FROM clock_timestamp())"))[0][0])
 
     def write(self, statement: sa.Executable) -> int:
         """Run one statement, and return how many rows it touched."""

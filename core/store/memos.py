@@ -7,7 +7,7 @@ from typing import TypeVar
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from core.store.database import Database
+from core.store.database import Database, DatabaseUnavailable
 from core.store.tables import memos
 from runners.records import Record
 
@@ -23,7 +23,7 @@ def recall(database: Database, key: str, kind: type[R]) -> R | None:
 
 def note(database: Database, key: str, value: R) -> R:
     # A full disk must not keep anyone from reading results.
-    with contextlib.suppress(sa.exc.OperationalError):
+    with contextlib.suppress(DatabaseUnavailable):
         database.put(memos, key=key, value=value.model_dump_json())
     return value
 
