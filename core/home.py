@@ -20,7 +20,7 @@ from runners.installations import Site
 class Home:
     """Everything in `core` reaches stored state through this. It is safe to share between threads."""
 
-    def __init__(self, path: Path | None = None) -> None:
+    def __init__(self, path: Path | None = None, site: Site | None = None) -> None:
         self.path = path or self.default_path()
         try:
             self.path.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -31,7 +31,7 @@ class Home:
         self.settings = read_settings(self.settings_file)
         self.catalog = Catalog(self.settings.runners)
         runners = Path(os.environ.get("TRTDIFF_RUNNERS") or self.path / "runners").expanduser().absolute()
-        self.site = Site(folder=str(runners), docker_host=os.environ.get("DOCKER_HOST") or None)
+        self.site = site or Site(folder=str(runners), docker_host=os.environ.get("DOCKER_HOST") or None)
 
     @staticmethod
     def default_path() -> Path:

@@ -1,6 +1,7 @@
 """DBOS: one durable workflow for each turn of a job, on one queue for each slot."""
 
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
 
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID
 
@@ -12,6 +13,9 @@ from core.jobs.slots import Slot
 APPLICATION_VERSION = "1"
 POLL_S = 0.1
 MAX_RECOVERIES = 10
+ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
+KEEP_WORKFLOWS = timedelta(days=1)
+WORKFLOWS_AT_ONCE = 500
 
 
 class Engine:
@@ -44,7 +48,7 @@ class Engine:
         self._workflow = workflow
         self._concurrency: dict[str, int] = {}
         if only_slots is not None:
-            DBOS.listen_queues([slot.id for slot in only_slots])
+            DBOS.listen_queues(sorted({slot.id for slot in only_slots}))
         DBOS.launch()
 
     def open_queue(self, slot: Slot) -> None:
@@ -59,11 +63,16 @@ class Engine:
         self.open_queue(job.slot)
         with SetWorkflowID(f"{job.id}-{job.turn}"), SetEnqueueOptions(priority=job.priority):
             DBOS.enqueue_workflow(job.slot.id, self._workflow, job.id, job.turn)
-        self.wake(job.slot)
+        DBOS.wake_queue(job.slot.id)
 
-    def wake(self, slot: Slot) -> None:
-        DBOS.wake_queue(slot.id)
+    def ended(self, turns: Sequence[tuple[str, int]]) -> list[tuple[str, int]]:
+        """Return the turns whose workflows are over."""
+        by_id = {f"{job_id}-{turn}": (job_id, turn) for job_id, turn in turns[:WORKFLOWS_AT_ONCE]}
+        over = DBOS.list_workflows(workflow_ids=list(by_id), status=ENDED) if by_id else []
+        return [by_id[workflow.workflow_id] for workflow in over]
 
-    def has_ended(self, job_id: str, turn: int) -> bool:
-        status = DBOS.get_workflow_status(f"{job_id}-{turn}")
-        return status is not None and status.status not in ("ENQUEUED", "PENDING")
+    def forget_old_workflows(self) -> None:
+        """The results are in our own tables, so DBOS's need not grow for ever."""
+        before = (datetime.now(UTC) - KEEP_WORKFLOWS).isoformat()
+        if old := DBOS.list_workflows(status=ENDED, end_time=before, limit=WORKFLOWS_AT_ONCE):
+            DBOS.delete_workflows([workflow.workflow_id for workflow in old])

@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 
+from pydantic import Field
+
+from core.errors import Refused
 from core.home import Home
+from core.jobs.remotes import chosen_gpus, known_gpus, site_of
+from core.store import tables
 from runners.gpus import Gpu, local_gpus
 from runners.installations import Installation, Site, find_installation, installed
 from runners.records import Record
 
 LOCAL_HOST = "local"
-CHORES_AT_ONCE = 16
+CHORES, CHORES_AT_ONCE = "chores", 16
 
 
 class Slot(Record):
@@ -16,44 +21,117 @@ class Slot(Record):
 
     id: str
     host: str = LOCAL_HOST
+    """Whose process drives it."""
     site: Site
     gpu: Gpu | None = None
     concurrency: int = 1
+    runners: tuple[Installation, ...] | None = Field(None, exclude=True)
+    """What its worker last announced. None where this process can look for itself."""
+    silent_s: float | None = Field(None, exclude=True)
+    """Since its worker's last heartbeat."""
+    alive: bool = Field(True, exclude=True)
+
+    @property
+    def takes_chores(self) -> bool:
+        return self.id.rpartition(":")[2] == CHORES
+
+
+class Announcement(Record):
+    """A row of the slots table."""
+
+    slot: Slot
+    runners: tuple[Installation, ...]
+    worker_id: str
+    """Tells a worker that has restarted from another one that has taken its name."""
+
+
+def own_slots(home: Home, host: str = LOCAL_HOST) -> list[Slot]:
+    """Return the slots that this machine's settings file gives it, the one for chores included."""
+    settings, slots = home.settings, list[Slot]()
+
+    def add(name: str, site: Site, gpu: Gpu | None = None, concurrency: int = 1) -> None:
+        # An engine may be this machine's own, and a GPU must have only one queue.
+        if not (gpu and any(slot.gpu and slot.gpu.uuid == gpu.uuid for slot in slots)):
+            slot_id = name if host == LOCAL_HOST else f"{host}:{name}"
+            slots.append(Slot(id=slot_id, host=host, site=site, gpu=gpu, concurrency=concurrency))
+
+    for gpu in chosen_gpus(local_gpus(), settings.gpus):
+        add(f"gpu-{gpu.index}", home.site, gpu)
+    for name, engine in settings.engines.items():
+        for gpu in known_gpus(home, name) or ():
+            add(f"{name}/gpu-{gpu.index}", site_of(home, name), gpu)
+        if engine.gpus == ():
+            add(f"{name}/cpu", site_of(home, name), concurrency=engine.cpu_jobs)
+    add("cpu", home.site, concurrency=settings.cpu_jobs)
+    add(CHORES, home.site, concurrency=CHORES_AT_ONCE)
+    return slots
+
+
+def all_slots(home: Home) -> list[Slot]:
+    """Return this machine's slots or, on PostgreSQL, those of every worker that has joined, dead or alive."""
+    if not home.settings.has_workers:
+        return own_slots(home)
+    now, slots = home.database.now(), []
+    for row in sorted(home.database.rows(tables.slots.select()), key=lambda row: row.id):
+        said, silent_s = Announcement.model_validate_json(row.record), now - row.heartbeat_at
+        alive = silent_s < home.settings.dead_after_s
+        slots.append(said.slot.replace(runners=said.runners, silent_s=silent_s, alive=alive))
+    return slots
+
+
+def _some_slots(home: Home) -> list[Slot]:
+    if slots := all_slots(home):
+        return slots
+    raise Refused("No worker has joined this database yet, so nothing can run. On each GPU host, run: trtdiff worker")
+
+
+def available_slots(home: Home) -> list[Slot]:
+    """Return the slots that take cells."""
+    return [slot for slot in _some_slots(home) if not slot.takes_chores]
 
 
 def cpu_slot(home: Home) -> Slot:
-    return Slot(id="cpu", site=home.site, concurrency=home.settings.cpu_jobs)
+    """For work in trtdiff's own interpreter."""
+    own = [slot for slot in available_slots(home) if not slot.gpu and not slot.site.containers_only]
+    return max(own, key=lambda slot: (slot.alive, slot.concurrency))
 
 
 def chore_slot(home: Home) -> Slot:
     """For jobs that mostly wait, such as installs and investigations, so that they never hold up a build."""
-    return Slot(id="chores", site=home.site, concurrency=CHORES_AT_ONCE)
-
-
-def available_slots(home: Home) -> list[Slot]:
-    return [*(Slot(id=f"gpu-{gpu.index}", site=home.site, gpu=gpu) for gpu in local_gpus()), cpu_slot(home)]
+    slots = _some_slots(home)
+    with_gpus = {slot.host for slot in slots if slot.gpu}
+    return max((slot for slot in slots if slot.takes_chores), key=lambda slot: (slot.alive, slot.host in with_gpus))
 
 
 def installation_on(home: Home, slot: Slot, runner_id: str) -> Installation | None:
-    return find_installation(home.catalog, slot.site, runner_id)
+    if slot.runners is not None:
+        wanted = home.catalog.get(runner_id).runner.id
+        return next((found for found in slot.runners if found.runner.id == wanted), None)
+    found = find_installation(home.catalog, slot.site, runner_id)
+    return found if found and (found.image or not slot.site.containers_only) else None
 
 
 def installations_on(home: Home, slot: Slot) -> list[Installation]:
-    return installed(home.catalog, slot.site)
+    if slot.runners is not None:
+        known = home.catalog.ids()
+        return [found for found in slot.runners if found.runner.id in known]
+    return [found for found in installed(home.catalog, slot.site) if found.image or not slot.site.containers_only]
 
 
 def fitting_slots(
     home: Home, slots: Sequence[Slot], runner_id: str, gpu_model: str | None
 ) -> list[tuple[Slot, Installation]]:
-    """Return the slots that have this runner and can take its cell.
+    """Return the slots that have this runner and can take its cell: a dead worker's only if no other can.
 
     TensorRT gets a GPU where there is one. Results depend on the GPU, so without a `gpu_model` every cell gets the
     first slot's model, and never whichever happens to be free.
     """
-    found = [(slot, installation) for slot in slots if (installation := installation_on(home, slot, runner_id))]
+    living_first = sorted(slots, key=lambda slot: not slot.alive)
+    found = [(slot, installation) for slot in living_first if (installation := installation_on(home, slot, runner_id))]
     gpus = [slot.gpu.name for slot, installation in found if slot.gpu and installation.runner.product != "ort"]
     wanted = gpu_model or next(iter(gpus), None)
-    return [(slot, installation) for slot, installation in found if (slot.gpu and slot.gpu.name) == wanted]
+    fitting = [(slot, installation) for slot, installation in found if (slot.gpu and slot.gpu.name) == wanted]
+    return [pair for pair in fitting if pair[0].alive] or fitting
 
 
 def least_busy(candidates: Sequence[tuple[Slot, Installation]], load: Mapping[str, int]) -> tuple[Slot, Installation]:

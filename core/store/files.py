@@ -8,12 +8,13 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from core.errors import NotFound
+from core.store.shared import SharedFiles, Stored
 
 HASH = re.compile(r"[0-9a-f]{64}")
 
@@ -28,19 +29,12 @@ class Files:
 
     def __init__(self, folder: Path, url: str | None = None) -> None:
         self.folder = folder
-        self._remote: Any = None
-        if url:
-            import fsspec
-
-            self._remote, self._remote_root = fsspec.core.url_to_fs(url)
+        self.shared = SharedFiles(url) if url else None
 
     def _local(self, sha: str) -> Path:
         if not HASH.fullmatch(sha):
             raise NotFound(f"{sha!r} does not name a stored file.")
         return self.folder / sha[:2] / sha
-
-    def _remote_path(self, sha: str) -> str:
-        return f"{self._remote_root}/{sha[:2]}/{sha}"
 
     @contextlib.contextmanager
     def _partial(self) -> Iterator[Path]:
@@ -66,14 +60,6 @@ class Files:
             return False
         return True
 
-    def _publish(self, sha: str) -> str:
-        if self._remote and not self._remote.exists(target := self._remote_path(sha)):
-            partial = f"{target}.partial-{uuid.uuid4().hex}"
-            self._remote.makedirs(target.rpartition("/")[0], exist_ok=True)
-            self._remote.put_file(str(self._local(sha)), partial)
-            self._remote.mv(partial, target)
-        return sha
-
     def put(self, path: Path, *, move: bool = False) -> str:
         """Store a file and return its hash. With `move`, the original may be gone afterwards."""
         sha = hash_file(path)
@@ -82,9 +68,11 @@ class Files:
                 (shutil.move if move and not path.is_symlink() else shutil.copyfile)(path, partial)
                 os.utime(partial)
                 self._settle(partial, sha)
-        return self._publish(sha)
+        if self.shared:
+            self.shared.put(sha, self._local(sha))
+        return sha
 
-    def put_stream(self, source: BinaryIO) -> str:
+    def put_stream(self, source: IO[bytes]) -> str:
         with self._partial() as partial:
             with partial.open("wb") as file:
                 shutil.copyfileobj(source, file)
@@ -96,17 +84,22 @@ class Files:
                 np.save(file, np.asarray(array, order="C"))
             return self.put(partial, move=True)
 
+    def is_local(self, sha: str) -> bool:
+        return self._local(sha).exists()
+
     def has(self, sha: str) -> bool:
-        return self._local(sha).exists() or bool(self._remote and self._remote.exists(self._remote_path(sha)))
+        return self.is_local(sha) or bool(self.shared and self.shared.has(sha))
 
     def path(self, sha: str) -> Path:
         """Return where the file can be read on this host."""
         local = self._local(sha)
         if not local.exists():
-            if not self.has(sha):
+            if not (self.shared and self.shared.has(sha)):
                 raise NotFound(f"The stored file {sha[:12]} is missing from {self.folder.name}/.")
             with self._partial() as partial:
-                self._remote.get_file(self._remote_path(sha), str(partial))
+                self.shared.get(sha, partial)
+                if hash_file(partial) != sha:
+                    raise NotFound(f"The stored file {sha[:12]} is damaged at files_url. Restore it from a backup.")
                 self._settle(partial, sha)
         return local
 
@@ -122,3 +115,30 @@ class Files:
             target.hardlink_to(self.path(sha))
             return target
         return shutil.copyfile(self.path(sha), target)
+
+    def local_listing(self) -> dict[str, Stored]:
+        found = {}
+        for path in self.folder.glob("??/*"):
+            with contextlib.suppress(FileNotFoundError):
+                facts = path.stat()
+                found[path.name] = Stored(facts.st_size, facts.st_mtime)
+        return {name: stored for name, stored in found.items() if HASH.fullmatch(name)}
+
+    def listing(self) -> dict[str, Stored]:
+        """Every stored file, by hash."""
+        if not self.shared:
+            return self.local_listing()
+        return {name: stored for name, stored in self.shared.listing().items() if HASH.fullmatch(name)}
+
+    def remove(self, sha: str, *, unused_since: float) -> bool:
+        """Remove a file everywhere, unless someone has stored it again after that time."""
+        with contextlib.suppress(FileNotFoundError):
+            if (self.shared.used_at(sha) if self.shared else self._local(sha).stat().st_mtime) > unused_since:
+                return False
+        if self.shared:
+            self.shared.remove(sha)
+        self.remove_local(sha)
+        return True
+
+    def remove_local(self, sha: str) -> None:
+        self._local(sha).unlink(missing_ok=True)

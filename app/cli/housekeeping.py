@@ -1,0 +1,120 @@
+"""Commands that look after what is stored."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli.tables import print_table
+from app.cli.terminal import ComparisonId, Json, agree, print_json, say
+
+
+def register(app: typer.Typer) -> None:
+    for command in history, rename, delete, disk, backup, restore, migrate:
+        app.command()(command)
+
+
+def history(
+    words: Annotated[list[str] | None, typer.Argument(metavar="[WORD...]", help="Parts of a name, or an id.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many to list.")] = 20,
+    as_json: Json = False,
+) -> None:
+    """List or search comparisons, newest first."""
+    from core.comparisons import storage
+    from core.home import Home
+
+    home = Home()
+    found = [storage.load(home, id_) for id_ in storage.recent(home, search=" ".join(words or ()), limit=limit)]
+    if as_json:
+        facts = {"id", "name", "created_at"}
+        print_json({"comparisons": [one.model_dump(include=facts) | {"finished": one.finished} for one in found]})
+        return
+    print_table(
+        [
+            {
+                "Id": one.id,
+                "Started": time.strftime("%Y-%m-%d %H:%M", time.localtime(one.created_at)),
+                "Name": one.name,
+                "Cells": f"{len(one.matrix)}{'' if one.finished else ', unfinished'}",
+            }
+            for one in found
+        ]
+    )
+    if not found:
+        say("No comparison has such a name." if words else "There are no comparisons yet.")
+
+
+def rename(comparison_id: ComparisonId, name: Annotated[str, typer.Argument(help="The new name.")]) -> None:
+    """Change what the history calls a comparison."""
+    from core.comparisons import changes
+    from core.home import Home
+
+    changes.rename(Home(), comparison_id, name)
+
+
+def delete(
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The comparisons' ids.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+) -> None:
+    """Delete comparisons for good, with their share links, investigations and files."""
+    from core.comparisons import storage
+    from core.home import Home
+    from core.housekeeping.deletion import delete_comparisons
+    from core.housekeeping.usage import bytes_text
+
+    home = Home()
+    names = ", ".join(storage.load(home, comparison_id).name for comparison_id in ids)
+    agree(f"Delete {names} for good, with share links and investigations?", yes)
+    say(f"Deleted {names}, which freed {bytes_text(delete_comparisons(home, ids))}.")
+
+
+def disk(
+    tidy: Annotated[bool, typer.Option("--tidy", help="First remove stale files and apply the quota.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show how much is stored."""
+    from core.home import Home
+    from core.housekeeping.tidy import tidy as remove_stale
+    from core.housekeeping.usage import bytes_text, enforce_quota, measure
+
+    home = Home()
+    if tidy:
+        say(f"Freed {bytes_text(remove_stale(home) + enforce_quota(home))}.")
+    usage = measure(home)
+    if as_json:
+        print_json(usage.model_dump() | {"total_bytes": usage.total_bytes})
+    else:
+        print_table([{"Stored": what, "Amount": amount} for what, amount in usage.lines().items()])
+    if usage.warning:
+        say(usage.warning)
+
+
+def backup(file: Annotated[Path, typer.Argument(help="The tar file to write.")]) -> None:
+    """Save every comparison, share link and the settings. Jobs may go on meanwhile."""
+    from core.home import Home
+    from core.housekeeping.backup import back_up
+    from core.housekeeping.usage import bytes_text
+
+    manifest = back_up(Home(), file)
+    say(f"Wrote {file} ({bytes_text(file.stat().st_size)}). {manifest.contents}")
+
+
+def restore(file: Annotated[Path, typer.Argument(help="What trtdiff backup wrote.")]) -> None:
+    """Fill an empty home from a backup."""
+    from core.home import Home
+    from core.housekeeping import backup
+
+    home = Home()
+    say(f"Restored into {home.path}. {backup.restore(home, file).contents}")
+    if (home.path / backup.ASIDE).exists():
+        say(f"The backup's settings are not in force. They are in {home.path / backup.ASIDE}.")
+
+
+def migrate() -> None:
+    """Copy this home's data to the database_url and files_url that its settings now name."""
+    from core.home import Home
+    from core.housekeeping.relocation import relocate
+
+    rows, files = relocate(Home())
+    say(f"Rows copied: {rows:,}. Files copied: {files:,}.")

@@ -1,0 +1,65 @@
+"""Deleting comparisons, with all that is theirs alone."""
+
+from collections.abc import Iterable, Sequence
+
+import sqlalchemy as sa
+
+from core.comparisons import storage
+from core.home import Home
+from core.housekeeping.references import hashes_in, in_portions
+from core.housekeeping.tidy import remove_unnamed_files
+from core.store.tables import cells, comparisons, jobs, shares
+
+
+def delete_comparisons(home: Home, comparison_ids: Sequence[str]) -> int:
+    """Delete comparisons, their links, investigations, jobs and files, and return the bytes freed.
+
+    A running job stops when its row has gone. A job or file that another comparison uses stays.
+    """
+    released: dict[str, float] = {}
+
+    def release(values: Iterable[object], stored_at: float | None) -> None:
+        for sha in hashes_in(values):
+            released[sha] = max(released.get(sha, 0), stored_at or 0)
+
+    with home.database.writing() as connection:
+        for comparison_id in comparison_ids:
+            storage.read(connection, comparison_id)
+        for ids in in_portions(_with_trials(connection, comparison_ids)):
+            for row in connection.execute(comparisons.select().where(comparisons.c.id.in_(ids))):
+                # A comparison's inputs are stored after it is dated, and before its jobs are queued.
+                queued_at = connection.scalar(_last_queued(row.id))
+                its_cells = connection.scalars(sa.select(cells.c.record).where(cells.c.comparison_id == row.id))
+                release([row.record, *its_cells], max(row.created_at, queued_at or 0))
+            its_jobs = sa.select(cells.c.job_id).where(cells.c.comparison_id.in_(ids))
+            installs = connection.scalars(sa.select(jobs.c.id).where(jobs.c.id.in_(its_jobs), jobs.c.kind != "cell"))
+            owned = jobs.c.comparison_id.in_(ids) | jobs.c.id.in_(installs.all())
+            connection.execute(shares.delete().where(shares.c.comparison_id.in_(ids)))
+            connection.execute(cells.delete().where(cells.c.comparison_id.in_(ids)))
+            connection.execute(comparisons.delete().where(comparisons.c.id.in_(ids)))
+            # This also takes the jobs that were cancelled or retried, which no cell names but which name its model.
+            unused = ~sa.exists().where(cells.c.job_id == jobs.c.id) & (owned | (jobs.c.kind == "cell"))
+            for job in connection.execute(jobs.select().where(unused)):
+                release([job.result], job.finished_at)
+            connection.execute(jobs.delete().where(unused))
+    return remove_unnamed_files(home, released)
+
+
+def _with_trials(connection: sa.Connection, comparison_ids: Sequence[str]) -> set[str]:
+    """Add the trials of their investigations, and any trials of those."""
+    found: set[str] = set()
+    new = set(comparison_ids)
+    while new:
+        found |= new
+        children: set[str] = set()
+        for ids in in_portions(new):
+            investigations = sa.select(jobs.c.id).where(jobs.c.comparison_id.in_(ids))
+            parents = [*ids, *connection.scalars(investigations)]
+            children.update(connection.scalars(sa.select(comparisons.c.id).where(comparisons.c.parent_id.in_(parents))))
+        new = children - found
+    return found
+
+
+def _last_queued(comparison_id: str) -> sa.Executable:
+    its_jobs = sa.select(cells.c.job_id).where(cells.c.comparison_id == comparison_id)
+    return sa.select(sa.func.max(jobs.c.created_at)).where(jobs.c.id.in_(its_jobs))

@@ -1,0 +1,38 @@
+"""What the rows still name. A stored hash is 64 hex digits in some text column, so no record's layout matters here."""
+
+from collections.abc import Collection, Iterable
+
+import sqlalchemy as sa
+
+from core.store import tables
+from core.store.files import HASH
+
+CACHES = (tables.builds, tables.memos, tables.slots)
+"""Their rows can be made again, so they are not results."""
+ROWS_AT_ONCE = 500
+
+
+def hashes_in(values: Iterable[object]) -> set[str]:
+    return {sha for value in values if isinstance(value, str) for sha in HASH.findall(value)}
+
+
+def named_by(connection: sa.Connection, query: sa.Executable) -> set[str]:
+    named: set[str] = set()
+    for row in connection.execute(query.execution_options(yield_per=ROWS_AT_ONCE)):
+        named |= hashes_in(row)
+    return named
+
+
+def result_tables() -> list[sa.Table]:
+    return [table for table in tables.metadata.sorted_tables if table not in CACHES]
+
+
+def named_by_results(connection: sa.Connection) -> set[str]:
+    """Return the hashes of files, and the keys of builds, that comparisons, shares and jobs name."""
+    return set().union(*(named_by(connection, table.select()) for table in result_tables()))
+
+
+def in_portions(values: Collection[str]) -> list[list[str]]:
+    """Split a list for IN, which takes only so many."""
+    ordered = sorted(values)
+    return [ordered[start : start + ROWS_AT_ONCE] for start in range(0, len(ordered), ROWS_AT_ONCE)]

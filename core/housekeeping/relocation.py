@@ -1,0 +1,59 @@
+"""Copies a home's own database and files to where its settings now point."""
+
+import sqlalchemy as sa
+
+from core.errors import Refused
+from core.home import Home
+from core.housekeeping.references import ROWS_AT_ONCE, result_tables
+from core.jobs.client import job_process_runs
+from core.jobs.queue import UNFINISHED
+from core.store.database import Database
+from core.store.tables import builds, jobs
+
+RETIRED_SUFFIX = ".migrated"
+
+
+def relocate(home: Home) -> tuple[int, int]:
+    """Copy what the new places lack, and return how many rows and files that was. It can be run again."""
+    settings = home.settings
+    if not (settings.has_workers or settings.files_url):
+        raise Refused(f"There is nowhere to copy to. Set database_url and files_url in {home.settings_file}.")
+    if not (settings.has_workers and home.sqlite_file.exists()):
+        return 0, _copy_files(home)
+    old = Database(f"sqlite:///{home.sqlite_file}", home.folder("locks"))
+    if job_process_runs(home) and old.rows(sa.select(jobs.c.id).where(UNFINISHED).limit(1)):
+        raise Refused("Jobs from before the change are still running here. Run this again when they have finished.")
+    with home.database.files_lock(wait=True):
+        files = _copy_files(home)
+        with old.snapshot() as source, home.database.writing() as target:
+            rows = sum(_copy_table(source, target, table) for table in (*result_tables(), builds))
+    with old.reading() as connection:
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    old.engine.dispose()
+    # Kept as a way back. Under its old name, a second run would bring back what has been deleted since.
+    home.sqlite_file.replace(home.sqlite_file.with_name(home.sqlite_file.name + RETIRED_SUFFIX))
+    return rows, files
+
+
+def _copy_files(home: Home) -> int:
+    if not (shared := home.files.shared):
+        return 0
+    lacking = home.files.local_listing().keys() - shared.listing().keys()
+    for sha in lacking:
+        shared.put(sha, home.files.path(sha))
+    return len(lacking)
+
+
+def _copy_table(source: sa.Connection, target: sa.Connection, table: sa.Table) -> int:
+    present = {tuple(row) for row in target.execute(sa.select(*table.primary_key))}
+    keys_in_use = set(target.scalars(sa.select(jobs.c.key))) if table is jobs else set()
+    count = 0
+    for portion in source.execute(table.select()).mappings().partitions(ROWS_AT_ONCE):
+        rows = [dict(row) for row in portion if tuple(row[column] for column in table.primary_key) not in present]
+        for row in rows:
+            if table is jobs and row["key"] in keys_in_use:  # A colleague's home has had the same job.
+                row["key"] = None
+        if rows:
+            target.execute(table.insert(), rows)
+        count += len(rows)
+    return count

@@ -1,0 +1,93 @@
+"""Hands one host's unfinished jobs to DBOS, in the job process and in a worker alike."""
+
+import contextlib
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Iterator, Sequence
+
+import sqlalchemy as sa
+
+from core.errors import NotFound
+from core.home import Home
+from core.jobs import queue
+from core.jobs.janitor import Janitor, repeat
+from core.jobs.kinds import execute
+from core.jobs.slots import LOCAL_HOST, Slot
+from core.store.tables import jobs
+
+TICK_S, AUDIT_S, RETRY_S = 0.05, 10.0, 1.0
+RESERVE_S, SWEEP_S, HOUSE_S = 0.5, 2.0, 5.0
+
+log = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    """Only the holder of the home's job lock makes one."""
+
+    def __init__(self, home: Home, host: str, slots: Sequence[Slot]) -> None:
+        from core.jobs.engine import Engine
+
+        self.home, self.host = home, host
+        self.janitor = Janitor(home, host)
+        self.executing: set[tuple[str, int]] = set()
+        self._handed: set[tuple[str, int]] = set()
+        self._audited_at = 0.0
+        # What a killed process left.
+        shutil.rmtree(home.folder("work"), ignore_errors=True)
+        self.janitor.keep_reserve()
+        self.janitor.sweep(starting=True)
+        # Jobs may wait for a slot that the settings no longer have.
+        waiting = [job.slot for job in queue.select_jobs(home, queue.UNFINISHED, jobs.c.host == host)]
+        self.engine = Engine(home, host, self._execute, None if host == LOCAL_HOST else [*slots, *waiting])
+        for slot in slots:
+            self.engine.open_queue(slot)
+        janitor = self.janitor
+        for task in (janitor.keep_reserve, RESERVE_S), (janitor.sweep, SWEEP_S), (janitor.keep_house, HOUSE_S):
+            threading.Thread(target=repeat, args=task, daemon=True).start()
+
+    def _execute(self, job_id: str, turn: int) -> None:
+        # Two turns of one job share a folder and a container's name, so the old one must have wound up.
+        while any(other == job_id and number < turn for other, number in self.executing.copy()):
+            time.sleep(TICK_S)
+        self.executing.add((job_id, turn))
+        try:
+            execute(self.home, job_id, turn)
+        finally:
+            self.executing.discard((job_id, turn))
+
+    def ticks(self) -> Iterator[bool]:
+        """Hand over what is new, for ever, and yield each time whether any job is unfinished."""
+        while True:
+            busy = True
+            try:
+                busy = self._tick()
+            except (OSError, sa.exc.OperationalError) as error:
+                log.warning("%s", error)
+                time.sleep(RETRY_S)
+            yield busy or bool(self.executing)
+            time.sleep(TICK_S)
+
+    def _tick(self) -> bool:
+        turns = queue.unfinished_turns(self.home, self.host)
+        for job_id, turn in turns:
+            if (job_id, turn) not in self._handed:
+                with contextlib.suppress(NotFound):
+                    job = queue.read_job(self.home, job_id)
+                    if job.slot.host == self.host:
+                        self.janitor.watch(job)
+                        self.engine.enqueue(job)
+        self._handed = set(turns)
+        if time.monotonic() - self._audited_at > AUDIT_S:
+            self._audited_at = time.monotonic()
+            self._revive(turns)
+            self.engine.forget_old_workflows()
+        return bool(turns)
+
+    def _revive(self, turns: list[tuple[str, int]]) -> None:
+        """Give a new turn to each job whose workflow ended without a result, so that none stays running."""
+        for job_id, turn in self.engine.ended(turns):
+            with self.home.database.writing() as connection:
+                for job in queue.select_jobs(self.home, jobs.c.id == job_id, jobs.c.turn == turn):
+                    queue.requeue(connection, job.id, job.slot)

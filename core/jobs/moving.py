@@ -1,0 +1,84 @@
+"""Gives a dead worker's jobs to the living. A job keeps its id, so whatever waits for it goes on waiting."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from core.home import Home
+from core.jobs import queue
+from core.jobs.cell import CellJob
+from core.jobs.client import ensure_job_process
+from core.jobs.queue import UNFINISHED, JobRow
+from core.jobs.roster import check_dead
+from core.jobs.slots import Slot, all_slots, chore_slot, cpu_slot, installation_on, least_busy
+from core.store.tables import jobs
+from runners.execute import Progress
+from runners.records import digest
+
+
+@dataclass(frozen=True)
+class Moved:
+    count: int
+    obstacles: tuple[str, ...]
+    """Why the others stay."""
+
+    @property
+    def sentence(self) -> str:
+        return " ".join([f"Moved {self.count} job{'' if self.count == 1 else 's'}.", *self.obstacles])
+
+
+def move_jobs(home: Home, host: str) -> Moved:
+    """Move each job that a live slot fits. Should the worker return, its results for them are ignored."""
+    check_dead(home, host)
+    living = [slot for slot in all_slots(home) if slot.alive and not slot.takes_chores]
+    if not living:
+        return Moved(0, ("No worker is alive to take them.",))
+    chores, cpu = chore_slot(home), cpu_slot(home)
+    count, obstacles = 0, []
+    with home.database.writing() as connection:
+        for row in connection.execute(jobs.select().where(UNFINISHED, jobs.c.host == host)).all():
+            job, obstacle = JobRow.of(row), None
+            if job.kind == "cell":
+                obstacle = _move_cell(home, connection, job, living)
+            else:
+                queue.requeue(connection, job.id, chores if job.slot.takes_chores else cpu)
+            if job.cancelled:
+                queue.requeue(connection, job.id, job.slot)
+                queue.cancel(connection, [job.id])
+            elif obstacle:
+                obstacles.append(obstacle)
+            else:
+                count += 1
+    ensure_job_process(home)
+    return Moved(count, tuple(dict.fromkeys(obstacles)))
+
+
+def _move_cell(home: Home, connection: sa.Connection, job: JobRow, living: list[Slot]) -> str | None:
+    """Results depend on the GPU model and the release, so a cell moves only where both are the same."""
+    spec, gpu = CellJob.model_validate_json(job.spec), job.slot.gpu
+    runner = spec.installation.runner
+    fitting = [
+        (slot, found)
+        for slot in living
+        if (slot.gpu and slot.gpu.name) == (gpu and gpu.name)
+        and (found := installation_on(home, slot, runner.id))
+        and found.runner.version == runner.version
+    ]
+    if not fitting:
+        return f"No live slot has {runner.id} ({runner.version}) {f'on a {gpu.name}' if gpu else 'without a GPU'}."
+    slot, found = least_busy(fitting, queue.load_by_slot(connection))
+    queue.requeue(connection, job.id, slot)
+    this_job, driver = jobs.update().where(jobs.c.id == job.id), slot.gpu and slot.gpu.driver
+    if (found.build_id, driver) != (spec.installation.build_id, gpu and gpu.driver):
+        # What is built there must not be taken for what would have been built here.
+        spec = spec.replace(build_key=digest(spec.build_key, found.build_id, driver))
+        connection.execute(this_job.values(key=None))
+    connection.execute(this_job.values(spec=spec.replace(installation=found).model_dump_json(), starts=0))
+    return None
+
+
+def mark_stranded(home: Home, host: str) -> None:
+    """Have a dead worker's running cells say so, in place of a percentage that no longer moves."""
+    progress = Progress(phase=f"its worker {host} is dead").model_dump_json()
+    running = jobs.update().where(jobs.c.host == host, jobs.c.state == "running", jobs.c.kind == "cell")
+    home.database.write(running.values(progress=progress))

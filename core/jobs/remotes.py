@@ -1,0 +1,75 @@
+"""The Docker engines that the settings file names. Asking one for its GPUs takes a container, so the answer is kept."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from core.errors import Refused
+from core.home import Home
+from runners.gpus import Gpu, engine_gpus
+from runners.installations import Installation, Site, installed, launcher_for
+from runners.records import digest
+
+
+def chosen_gpus(gpus: Sequence[Gpu], indexes: Sequence[int] | None) -> list[Gpu]:
+    return [gpu for gpu in gpus if indexes is None or gpu.index in indexes]
+
+
+def site_of(home: Home, name: str) -> Site:
+    engine = home.settings.engines.get(name)
+    if engine is None:
+        known = ", ".join(home.settings.engines) or "none"
+        raise Refused(f"{home.settings_file} has no table [engines.{name}]. Its engines are: {known}.")
+    return Site(folder=home.site.folder, docker_host=engine.url, tls_folder=engine.tls_folder, containers_only=True)
+
+
+def _memory(home: Home, name: str) -> Path:
+    return home.path / "engines" / f"{digest(site_of(home, name).engine)[:16]}.json"
+
+
+def known_gpus(home: Home, name: str) -> list[Gpu] | None:
+    """Return the GPUs to use behind an engine, without contacting it. None if it has yet to be probed."""
+    memory, indexes = _memory(home, name), home.settings.engines[name].gpus
+    if indexes == ():
+        return []
+    try:
+        return chosen_gpus(TypeAdapter(list[Gpu]).validate_json(memory.read_bytes()), indexes)
+    except (OSError, ValidationError):
+        return None
+
+
+def remember_gpus(home: Home, name: str, gpus: list[Gpu]) -> None:
+    with home.scratch() as scratch:
+        (scratch / "gpus").write_bytes(TypeAdapter(list[Gpu]).dump_json(gpus))
+        (scratch / "gpus").replace(home.folder("engines") / _memory(home, name).name)
+
+
+def probe_engine(home: Home, name: str) -> list[Gpu]:
+    """Ask an engine for its GPUs, and remember them. Raises RunnerUnavailable."""
+    site = site_of(home, name)
+    image = next((found for found in installed(home.catalog, site) if found.image), None)
+    if image is None:
+        raise Refused(f"Probing {name} takes a runner on it. Run: trtdiff engines install {name} RUNNER")
+    remember_gpus(home, name, engine_gpus(launcher_for(image, site)))
+    return known_gpus(home, name) or []
+
+
+def install_on_engine(
+    home: Home,
+    name: str,
+    runner_id: str,
+    on_progress: Callable[[str], None],
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Installation:
+    """Install a runner on an engine. The first one also serves to find its GPUs. Raises RunnerUnavailable."""
+    from runners.install import install
+
+    site, gpus = site_of(home, name), known_gpus(home, name)
+    entry = home.catalog.get(runner_id)
+    if entry.runner.id == "ort" or (entry.own and not entry.own.image):
+        raise Refused(f"{runner_id} is an interpreter of this machine, and the engine {name} only runs images.")
+    done = install(home.catalog, site, runner_id, None, gpus[0].uuid if gpus else None, on_progress, should_stop)
+    if gpus is None and (found := probe_engine(home, name)):
+        return install(home.catalog, site, runner_id, None, found[0].uuid, on_progress, should_stop)
+    return done

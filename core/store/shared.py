@@ -1,0 +1,86 @@
+"""The copy of the files that all hosts share: a mounted folder or object storage, through fsspec."""
+
+import contextlib
+import uuid
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from core.errors import Refused
+
+USED, PARTIAL = ".used", ".partial-"
+
+
+class Stored(NamedTuple):
+    size_bytes: int
+    used_at: float
+
+
+def _modified_at(facts: dict[str, Any]) -> float:
+    when = facts.get("mtime") or facts.get("LastModified")
+    if when is None:
+        return float("inf")  # Of unknown age, so never old enough to be removed.
+    return float(when if isinstance(when, int | float) else when.timestamp())
+
+
+class SharedFiles:
+    def __init__(self, url: str) -> None:
+        import fsspec
+
+        try:
+            # Other hosts write here too, so a remembered listing would be wrong.
+            self._system, root = fsspec.core.url_to_fs(url, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise Refused(
+                f"files_url must be a folder or an s3:// address, which needs trtdiff[s3] installed: {error}."
+            ) from error
+        self._root = root.rstrip("/")
+        self._is_folder = "file" in self._system.protocol
+        # Making the folder would hide a share that is not mounted, and strand this host's files on its own disk.
+        if self._is_folder and not (url.startswith(("/", "~", "file://")) and Path(root).is_dir()):
+            raise Refused(f"files_url must be the full path of a folder that exists, and is {url}. Create or mount it.")
+
+    def _path(self, sha: str) -> str:
+        return f"{self._root}/{sha[:2]}/{sha}"
+
+    def has(self, sha: str) -> bool:
+        return bool(self._system.exists(self._path(sha)))
+
+    def put(self, sha: str, source: Path) -> None:
+        target = self._path(sha)
+        if self.has(sha):
+            # An object's time cannot be renewed, so an empty one beside it says when it was last wanted.
+            self._system.pipe_file(target + USED, b"\n")
+        elif self._is_folder:
+            partial = f"{target}{PARTIAL}{uuid.uuid4().hex}"
+            Path(target).parent.mkdir(exist_ok=True)
+            try:
+                self._system.put_file(str(source), partial)
+                Path(partial).replace(target)
+            finally:
+                Path(partial).unlink(missing_ok=True)
+        else:
+            self._system.put_file(str(source), target)
+
+    def get(self, sha: str, target: Path) -> None:
+        self._system.get_file(self._path(sha), str(target))
+
+    def listing(self) -> dict[str, Stored]:
+        """By file name, which is a hash but for a partial file."""
+        found = {path.rpartition("/")[2]: facts for path, facts in self._system.find(self._root, detail=True).items()}
+        return {
+            name: Stored(facts["size"], max(_modified_at(facts), _modified_at(found.get(name + USED, facts))))
+            for name, facts in found.items()
+            if not name.endswith(USED)
+        }
+
+    def used_at(self, name: str) -> float:
+        times = [0.0]
+        for path in self._path(name), self._path(name) + USED:
+            with contextlib.suppress(FileNotFoundError):
+                times.append(_modified_at(self._system.info(path)))
+        return max(times)
+
+    def remove(self, name: str) -> None:
+        for path in self._path(name), self._path(name) + USED:
+            with contextlib.suppress(FileNotFoundError):
+                self._system.rm_file(path)
