@@ -7,9 +7,12 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 import streamlit as st
+from starlette.middleware import Middleware
 
 from app.current import current_home
-from app.routes import files
+from app.routes import comparisons, files, oidc, sign_in, uploads
+from app.routes.gate import Gate
+from app.routes.replies import ERROR_HANDLERS
 from core.jobs.client import ensure_job_process
 from core.jobs.queue import unfinished_turns
 from core.jobs.slots import LOCAL_HOST
@@ -40,4 +43,11 @@ async def _lifespan(_: st.App) -> AsyncIterator[None]:
     watcher.cancel()
 
 
-app = st.App(str(Path(__file__).with_name("shell.py")), routes=files.ROUTES, lifespan=_lifespan)
+app = st.App(
+    str(Path(__file__).with_name("shell.py")),
+    routes=[*sign_in.ROUTES, *uploads.ROUTES, *comparisons.ROUTES, *files.ROUTES, *comparisons.LAST_ROUTES],
+    middleware=[Middleware(Gate)],
+    exception_handlers=ERROR_HANDLERS,
+    secrets=oidc.secrets(),
+    lifespan=_lifespan,
+)

@@ -31,5 +31,14 @@ def run() -> None:
     st.navigation([page(path) for path in PAGES], position="top").run()
 
 
+def run_for_holder(token: str) -> None:
+    """A holder's session has this one page, so there is no other that it could ask for."""
+
+    def show() -> None:
+        pkgutil.resolve_name("app.views.shared:show")(token)
+
+    st.navigation([st.Page(show, title="Shared comparison", default=True)], position="hidden").run()
+
+
 def open_results(comparison_id: str) -> NoReturn:
     st.switch_page(page("results"), query_params={"id": comparison_id})

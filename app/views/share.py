@@ -1,5 +1,105 @@
+"""The Share button: makes a link to the view that is open, and revokes earlier ones."""
+
+import streamlit as st
+
+from app.routes.visitors import base_url
+from app.views import text
 from app.views.viewer import Selection
+from core.comparisons import storage
+from core.sharing import links
+from core.sharing.address import reach_warning
+
+OPEN = "share-open"
+MADE = "share-made"
+EXPIRIES = {"1d": "1 day", "7d": "7 days", "30d": "30 days", "90d": "90 days", "never": "Never"}
 
 
 def show(selection: Selection) -> None:
-    pass
+    if st.button("Share", icon=":material/link:"):
+        st.session_state[OPEN] = selection.comparison.id
+        _forget_link()
+    if st.session_state.get(OPEN) == selection.comparison.id:
+        _dialog(selection)
+
+
+def _forget_link() -> None:
+    st.session_state.pop(MADE, None)
+
+
+@st.dialog("Share this comparison", width="medium", on_dismiss=lambda: st.session_state.pop(OPEN, None))
+def _dialog(selection: Selection) -> None:
+    with text.refusals():
+        _reach(selection)
+        _new_link(selection)
+        _earlier_links(selection)
+
+
+def _reach(selection: Selection) -> None:
+    if not (warning := reach_warning(base_url(st.context.headers))):
+        return
+    text.notice(f"{warning} Send them the bundle, or start trtdiff with --public-url.", "warning")
+    bundle = f"{selection.viewer.files_url}/export/bundle?threshold={selection.comparison.view.threshold:g}"
+    with st.container(horizontal=True):
+        st.link_button("Download the bundle", bundle, icon=":material/download:")
+        st.link_button("Bundle without model and pictures", f"{bundle}&without_model=1", icon=":material/download:")
+
+
+def _new_link(selection: Selection) -> None:
+    from core.sharing.contents import contents, warnings
+
+    comparison = selection.comparison
+    with st.container(horizontal=True, gap="medium"):
+        with_model = st.checkbox(f"Include the {'model' if comparison.model else 'script'}", on_change=_forget_link)
+        inputs = "pictures" if comparison.inputs.pictures else "input tensors"
+        with_pictures = bool(comparison.model) and st.checkbox(f"Include the {inputs}", on_change=_forget_link)
+    parts = contents(comparison, with_model=with_model, with_pictures=with_pictures)
+    with st.container(border=True, gap="small"):
+        text.label("Anyone with the link sees", "\n".join(f"✓ {part}" for part, shown in parts if shown))
+        text.label("Left out", "\n".join(f"✗ {part}" for part, shown in parts if not shown))
+    for warning in warnings(comparison, with_model=with_model):
+        text.notice(warning, "warning")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        expires = st.segmented_control(
+            "Expires after",
+            list(EXPIRIES),
+            default=links.DEFAULT_EXPIRY,
+            required=True,
+            format_func=EXPIRIES.__getitem__,
+            on_change=_forget_link,
+        )
+        st.space("stretch")
+        wanted = st.button("Create link", type="primary")
+    if wanted:
+        st.session_state[MADE] = links.create_link(
+            selection.home,
+            storage.load(selection.home, comparison.id).replace(view=comparison.view),
+            with_model=with_model,
+            with_pictures=with_pictures,
+            expires=expires,
+            opens_on=_open_view(selection),
+        )
+    if MADE in st.session_state:
+        st.code(links.link_url(base_url(st.context.headers), st.session_state[MADE][0]), None, wrap_lines=True)
+        st.caption("Copy it now: it is not shown again. It opens on the view that you have open.")
+
+
+def _open_view(selection: Selection) -> dict[str, str]:
+    """The threshold is not among these, since the link's copy of the comparison holds it."""
+    view = {name: value for name, value in st.query_params.items() if name not in ("id", "threshold")}
+    view["cells"] = "-".join(str(cell.number) for cell in selection.cells)
+    if tab := st.session_state.get("view"):
+        view["view"] = tab
+    return view
+
+
+def _earlier_links(selection: Selection) -> None:
+    def revoke(link: links.Link) -> None:
+        with text.refusals():
+            links.revoke(selection.home, selection.comparison.id, link.id)
+        if MADE in st.session_state and st.session_state[MADE][1] == link:
+            _forget_link()
+
+    for link in links.links_of(selection.home, selection.comparison.id):
+        with st.container(horizontal=True, vertical_alignment="center", border=True):
+            text.label(f"Link {link.id}", link.describe(), aside=f"made {links.time_text(link.created_at)}")
+            st.button("Revoke", key=f"revoke-{link.id}", on_click=revoke, args=(link,))

@@ -1,0 +1,158 @@
+"""`compare --server`: runs a comparison on another machine, through its HTTP API."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+import httpx
+import typer
+from pydantic import TypeAdapter, ValidationError
+from rich.console import Console
+from rich.live import Live
+
+from app.cli.results import _print, interruptible, table_of
+from app.cli.terminal import print_json, printable, say
+from core.comparisons.changes import MAX_NAME_LENGTH
+from core.comparisons.create import Request
+from core.errors import Refused
+from core.inputs.files import open_file, size_text
+from core.inputs.pictures import find_pictures
+from core.models.inspect import inspect_model
+from core.sharing.address import checked_url
+from core.sharing.submission import InputUpload, ResultUpload, Submission, Upload
+from core.store.files import hash_file
+from core.verdicts.grid import grid_of
+from core.verdicts.records import Judged
+
+POLL_S = 0.5
+OUTAGE_S = 120
+"""Jobs outlive a restart of the server, so a client that waits for them does too."""
+TIMEOUT = httpx.Timeout(900, connect=10)
+CHUNK_BYTES = 1 << 20
+ANNOUNCED_BYTES = 50 << 20
+
+
+class Unreachable(Refused):
+    """The server, or the proxy before it, gave no answer of trtdiff's."""
+
+
+class Server:
+    def __init__(self, url: str, token: str | None) -> None:
+        self.url = checked_url(url, "--server")
+        if token and not (token.isascii() and token.isprintable()):
+            raise Refused("TRTDIFF_TOKEN holds characters that no token has. trtdiff token prints it on the server.")
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self.http = httpx.Client(base_url=f"{self.url}/api/", headers=headers, timeout=TIMEOUT)
+
+    def send(self, method: str, path: str, **content: Any) -> httpx.Response:
+        try:
+            reply = self.http.request(method, path, **content)
+        except httpx.HTTPError as error:
+            raise Unreachable(f"Cannot reach {self.url}: {error or type(error).__name__}.") from error
+        if reply.status_code == 401:
+            raise Refused(f"{self.url} needs its access token in TRTDIFF_TOKEN. trtdiff token prints it there.")
+        if "json" not in reply.headers.get("content-type", ""):
+            kind = Unreachable if reply.is_server_error else Refused
+            raise kind(f"{self.url} answered {reply.status_code} {reply.reason_phrase}, and not as trtdiff does.")
+        if reply.is_error and method != "HEAD":
+            raise Refused(reply.json().get("error") or f"{self.url} answered {reply.status_code}.")
+        return reply
+
+    def upload(self, path: Path, name: str | None = None) -> Upload:
+        """Send a file, unless the server has it already."""
+        with open_file(path, name) as file:
+            sha, size = hash_file(path), path.stat().st_size
+            if self.send("HEAD", f"files/{sha}").is_error:
+                if size >= ANNOUNCED_BYTES:
+                    say(f"Uploading {name or path.name} ({size_text(size)}).")
+                chunks = iter(lambda: file.read(CHUNK_BYTES), b"")
+                self.send("PUT", f"files/{sha}", content=chunks, headers={"Content-Length": str(size)})
+        return Upload(name=name or path.name, sha256=sha)
+
+    def judged(self, comparison_id: str) -> Judged:
+        try:
+            return TypeAdapter(Judged).validate_json(self.send("GET", f"comparisons/{comparison_id}/judged").content)
+        except ValidationError as error:
+            raise Refused(f"{self.url} runs another release of trtdiff. Install the same, or use --json.") from error
+
+    def wait(self, comparison_id: str) -> Iterator[None]:
+        """Yield each time that the comparison is found unfinished."""
+        answered_at = time.monotonic()
+        while True:
+            try:
+                if self.send("GET", f"comparisons/{comparison_id}").json()["finished"]:
+                    return
+                answered_at = time.monotonic()
+                yield
+            except Unreachable:
+                if time.monotonic() - answered_at > OUTAGE_S:
+                    raise
+            time.sleep(POLL_S)
+
+
+def submission_of(server: Server, request: Request, like: str | None) -> Submission:
+    """Upload a request's files."""
+    model = request.model
+    assert isinstance(model, Path)
+    weights = () if model.suffix.lower() == ".zip" else inspect_model(model).external_files
+    with tempfile.TemporaryDirectory() as scratch:
+        found = find_pictures(request.pictures, Path(scratch)) if request.pictures else []
+        pictures = tuple(server.upload(picture.path, picture.name) for picture in found)
+    return Submission(
+        model=server.upload(model),
+        weights=tuple(server.upload(model.parent / location, location) for location in weights),
+        pictures=pictures,
+        inputs=tuple(InputUpload(input=name, **dict(server.upload(path))) for name, path in request.tensors),
+        results=tuple(
+            ResultUpload(label=one.label, log=one.log and server.upload(one.log), **dict(server.upload(one.outputs)))
+            for one in request.results
+        ),
+        runners=tuple(request.runners),
+        flags=tuple(request.flag_sets),
+        gpus=tuple(request.gpus),
+        preset=request.preset,
+        preprocess=dict(request.preprocessing),
+        name=request.name and request.name[:MAX_NAME_LENGTH],
+        rebuild=request.rebuild,
+        like=like,
+        **request.view.model_dump(exclude_unset=True),
+        **dict(request.options),
+    )
+
+
+def _follow(server: Server, comparison_id: str) -> None:
+    console = Console(stderr=True)
+    with Live(console=console, transient=True, redirect_stdout=False) if console.is_terminal else nullcontext() as live:
+        for _ in server.wait(comparison_id):
+            if live:
+                with suppress(Refused):
+                    live.update(table_of(grid_of(server.judged(comparison_id))))
+
+
+def compare_on(url: str, request: Request, like: str | None, as_json: bool) -> NoReturn:
+    """Upload, wait and print, then exit as a local comparison would."""
+    server = Server(url, os.environ.get("TRTDIFF_TOKEN", "").strip())
+    server.send("GET", "comparisons", params={"limit": 1})  # A wrong address or token shows before anything is hashed.
+    body = submission_of(server, request, like).model_dump(mode="json", exclude_defaults=True)
+    with ThreadPoolExecutor(1) as pool:
+        # Ctrl-C must not lose the reply, or the comparison that it names would run on.
+        starting = pool.submit(lambda: server.send("POST", "comparisons", json=body).json())
+        try:
+            with interruptible():
+                say(f"Running at {starting.result()['url']}")
+                _follow(server, starting.result()["id"])
+        except KeyboardInterrupt:
+            say("Cancelling the cells that have not finished.")
+            server.send("POST", f"comparisons/{starting.result()['id']}/cancel")
+    answer = server.send("GET", f"comparisons/{starting.result()['id']}").json()
+    if as_json:
+        print_json(answer)
+    else:
+        _print(server.judged(answer["id"]))
+        print(printable(f"It is on the server: {answer['url']}"))
+    raise typer.Exit(answer["exit_code"])
