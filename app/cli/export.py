@@ -1,5 +1,55 @@
+"""trtdiff export and trtdiff import."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
 import typer
+
+from app.cli.terminal import ComparisonId, Json, say
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command("export")(export_comparison)
+    app.command("import")(import_comparison)
+
+
+def export_comparison(
+    comparison_id: ComparisonId,
+    format: Annotated[
+        Literal["html", "bundle", "issue", "csv"],
+        typer.Option(help="A report, a zip with a reproducer, Markdown for NVIDIA's tracker, or a table."),
+    ] = "bundle",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default, named after the comparison.")
+    ] = None,
+    without_model: Annotated[
+        bool, typer.Option("--without-model", help="Leave out the model, the pictures and the input tensors.")
+    ] = False,
+) -> None:
+    """Write a comparison to a file that others can open."""
+    from core.comparisons import storage
+    from core.exports.export import export, file_name
+    from core.exports.redact import model_warnings
+    from core.home import Home
+
+    home = Home()
+    comparison = storage.load(home, comparison_id)
+    output = (output or Path(file_name(comparison, format))).expanduser()
+    export(home, comparison, format, output, with_model=not without_model, with_pictures=not without_model)
+    if not comparison.finished:
+        say("Some cells have not finished. The export shows them as cancelled.")
+    for warning in model_warnings(comparison) if format == "bundle" and not without_model else ():
+        say(warning)
+    say(f"Wrote {output}")
+
+
+def import_comparison(
+    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="A zip from trtdiff export.")], as_json: Json = False
+) -> None:
+    """Open a bundle as a comparison. Nothing in it is run."""
+    from app.cli.results import report
+    from core.exports.importing import import_bundle
+    from core.home import Home
+
+    home = Home()
+    report(home, import_bundle(home, bundle.expanduser()), as_json)

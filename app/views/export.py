@@ -1,5 +1,68 @@
+"""The Export button, and the uploader that opens a bundle."""
+
+import streamlit as st
+
+from app.views import navigation, text, uploads
 from app.views.viewer import Selection
+from core.exports.export import Format, contents_of
+from core.exports.issue import TRACKERS, Issue
+from core.exports.redact import model_warnings
+from core.home import Home
+
+DOWNLOADS: dict[Format, tuple[str, str, str]] = {
+    "bundle": ("Bundle", "folder_zip", "A zip for NVIDIA: the reproducer, logs, report and issue text."),
+    "html": ("Report", "description", "One HTML file that opens offline and prints well."),
+    "issue": ("Issue text", "bug_report", "Markdown in the fields of NVIDIA's template."),
+    "csv": ("Table", "table", "CSV, with one row for each cell."),
+}
 
 
 def show(selection: Selection) -> None:
-    pass
+    if st.button("Export", icon=":material/download:"):
+        _dialog(selection)
+
+
+@st.dialog("Export", width="large")
+def _dialog(selection: Selection) -> None:
+    viewer, comparison = selection.viewer, selection.comparison
+    private = ["script" if comparison.script else "model"] * viewer.sees_model
+    private += ["pictures" if comparison.inputs.pictures else "inputs"] * bool(
+        viewer.sees_pictures and comparison.model
+    )
+    whole = bool(private) and st.toggle(f"Include the {' and the '.join(private)}", value=True)
+    with_model, with_pictures = whole and viewer.sees_model, whole and viewer.sees_pictures
+    for warning in model_warnings(comparison) if with_model else ():
+        text.notice(warning, "warning")
+    if not comparison.finished:
+        text.notice("Some cells have not finished. An export made now shows them as cancelled.", "warning")
+
+    for column, (format, (label, icon, about)) in zip(st.columns(len(DOWNLOADS)), DOWNLOADS.items(), strict=True):
+        url = f"{viewer.files_url}/export/{format}" + ("" if whole else "?without_model=1")
+        kind = "primary" if format == "bundle" else "secondary"
+        column.link_button(label, url, icon=f":material/{icon}:", type=kind, width="stretch")  # type: ignore[arg-type]
+        column.caption(about)
+    text.muted("Host names, user paths and secrets are taken out of flags, messages and logs.")
+
+    with text.refusals():
+        issue = Issue(contents_of(viewer.home, comparison, with_model=with_model, with_pictures=with_pictures))
+        with st.container(horizontal=True, vertical_alignment="center"):
+            with st.container(width="stretch"):
+                text.label("Ready to file", "Copy the title and the text, and attach the bundle.")
+            st.link_button("NVIDIA's tracker", TRACKERS[issue.product], icon=":material/open_in_new:")
+        st.code(issue.title(), language=None, wrap_lines=True)
+        st.code(issue.body(), language="markdown", wrap_lines=True, height=320)
+
+
+def show_import(home: Home) -> None:
+    upload = st.file_uploader(
+        "Open a bundle",
+        type="zip",
+        key="bundle",
+        help="A zip from Export, on any installation. Nothing in it is run. For a larger one, use `trtdiff import`.",
+    )
+    if upload:
+        from core.exports.importing import import_bundle
+
+        with text.refusals(), st.spinner("Checking the bundle…"):
+            comparison = import_bundle(home, uploads.saved(home, "bundle", [upload])[0])
+            navigation.open_results(comparison.id)
