@@ -18,6 +18,8 @@ class NodeInfo(Record):
     inputs: tuple[str, ...]
     """The tensors that it reads, with those that its subgraphs capture."""
     outputs: tuple[str, ...]
+    floats: tuple[str, ...] = ()
+    """The outputs that hold floating-point values computed from the inputs' data, and so can show an error."""
     constant: bool
     """Whether it depends on weights alone."""
     depth: int

@@ -28,6 +28,13 @@ from core.models.surgery import Cut, NodeInfo
 
 def outline(path: Path) -> list[NodeInfo]:
     """Do the work of core.models.surgery.outline."""
+    graph = files.load(path).graph
+    from_shapes = _derived_from_shapes(graph)
+
+    def holds_data(value: ir.Value) -> bool:
+        is_float = isinstance(value.type, ir.TensorType) and value.type.dtype.is_floating_point()
+        return is_float and value.name not in from_shapes
+
     return [
         NodeInfo(
             index=index,
@@ -35,10 +42,11 @@ def outline(path: Path) -> list[NodeInfo]:
             op_type=node.op_type,
             inputs=tuple(name_of(value) for value in reads(node)),
             outputs=tuple(value.name for value in node.outputs if value.name),
+            floats=tuple(value.name for value in node.outputs if value.name and depth and holds_data(value)),
             constant=depth == 0,
             depth=depth,
         )
-        for index, (node, depth) in enumerate(_depths(files.load(path).graph).items())
+        for index, (node, depth) in enumerate(_depths(graph).items())
     ]
 
 

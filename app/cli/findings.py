@@ -1,0 +1,90 @@
+"""An investigation on the terminal: consent to downloads, each trial as it ends, then the finding."""
+
+import sys
+from pathlib import Path
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from app.cli.results import interruptible
+from app.cli.terminal import print_json, printable, say
+from core.home import Home
+from core.investigations import control
+from core.investigations.control import Investigation
+from core.investigations.records import Finding, Plan
+from core.investigations.releases import terms_of
+from core.investigations.saving import save_model
+from core.jobs.inventory import missing_runners
+from core.tensors.report import counted
+from core.verdicts.records import SIGNS
+
+
+def may_download(home: Home, plan: Plan, yes: bool) -> bool:
+    """Without agreement a bisection still runs, on the releases that are installed."""
+    terms = terms_of(home, plan)
+    if terms and yes:
+        say(terms)
+    elif missing_runners(home, plan.releases):
+        if sys.stdin.isatty():
+            return typer.confirm(f"{terms} Download them as needed?", err=True)
+        say(f"Releases that are not installed are skipped; --yes agrees to download them. {terms}")
+    return bool(terms) and yes
+
+
+def follow(home: Home, investigation_id: str) -> Investigation:
+    """Wait for an investigation. Ctrl-C cancels it, and its builds then serve the next run."""
+    console, told = Console(stderr=True, highlight=False), 0
+
+    def tell(now: Investigation) -> None:
+        nonlocal told
+        standing = now.standing
+        if console.is_terminal:
+            for step in standing.steps[told:]:
+                console.print(Text(printable(f"{SIGNS[step.verdict]} {step.label}: {step.verdict}"), style="dim"))
+        told = max(told, len(standing.steps))
+        status.update(Text(printable(f"{standing.builds} of at most {now.plan.budget} builds · {standing.phase}")))
+
+    with console.status("Starting") as status:
+        try:
+            with interruptible():
+                return control.wait(home, investigation_id, tell)
+        except KeyboardInterrupt:
+            say("Cancelling the investigation.")
+            control.cancel(home, investigation_id)
+            return control.wait(home, investigation_id)
+
+
+def report(home: Home, investigation: Investigation, output: Path | None, as_json: bool) -> None:
+    finding = investigation.finding
+    assert finding
+    saved = save_model(home, finding, output) if output else []
+    if as_json:
+        print_json(investigation.as_json() | {"files": list(map(str, saved))})
+    else:
+        _print(finding, investigation.plan)
+    if saved:
+        say(f"Saved {', '.join(map(str, saved))}.")
+    elif output:
+        say(f"There is no new model, so {output} was not written.")
+    elif finding.model and not as_json:
+        say("Add -o MODEL to save the model.")
+
+
+def _print(finding: Finding, plan: Plan) -> None:
+    console = Console(highlight=False)
+    console.print(Text(printable(finding.summary) + "\n", style="bold"), soft_wrap=True)
+    if finding.table:
+        columns = [name for name in finding.table[0] if any(row[name] for row in finding.table)]
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        for name in columns:
+            table.add_column(name, overflow="fold")
+        for row in finding.table:
+            table.add_row(*(Text(printable(row[name])) for name in columns))
+        console.print(table, "")
+    for detail in finding.details:
+        console.print(Text(printable(detail)), soft_wrap=True)
+    spent = f"{counted(finding.builds, 'build')} spent on the search, for comparison {plan.comparison_id}."
+    console.print(Text(spent, style="dim"), soft_wrap=True)

@@ -1,0 +1,184 @@
+"""Since which release a failure shows, and whether the newest still has it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from core.errors import Refused
+from core.investigations.records import RESULT_COLUMN, Evidence, Finding
+from core.investigations.trials import Experiment, OutOfBudget, Trial, Trials
+from core.jobs.inventory import missing_runners
+from core.tensors.report import counted
+
+TEST_ALL_UP_TO = 5
+"""Faults come and go, and halving so few releases would save a build or two at most."""
+WORDS: dict[Evidence, str] = {"same": "bad", "good": "good", "unclear": "skipped"}
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The newest run of bad releases among those tested, and the good ones on either side."""
+
+    last_good: str | None
+    first_bad: str
+    last_bad: str
+    fixed_in: str | None
+
+
+def newest_stretch(releases: Sequence[str], known: Mapping[str, Evidence]) -> Stretch | None:
+    telling = [release for release in releases if known.get(release) in ("same", "good")]
+    bad = [at for at, release in enumerate(telling) if known[release] == "same"]
+    if not bad:
+        return None
+    first = last = bad[-1]
+    while first - 1 in bad:
+        first -= 1
+    after = telling[last + 1] if last + 1 < len(telling) else None
+    return Stretch(telling[first - 1] if first else None, telling[first], telling[last], after)
+
+
+def next_release(releases: Sequence[str], known: Mapping[str, Evidence], installed: Collection[str]) -> str | None:
+    """Return the release to test next, or None where no other would move a boundary."""
+    untested = [release for release in releases if release not in known]
+    if not untested:
+        return None
+    stretch = newest_stretch(releases, known)
+    newest = next((release for release in reversed(releases) if known.get(release) != "unclear"), None)
+    if len(releases) <= TEST_ALL_UP_TO or newest in untested or not stretch:
+        return untested[-1]
+
+    def between(older: str | None, newer: str) -> list[str]:
+        return [r for r in releases[releases.index(older) if older else 0 : releases.index(newer)] if r in untested]
+
+    # What an old release cannot do, such as parse an operator, those before it seldom can.
+    older = releases[: releases.index(stretch.first_bad)]
+    floor = next((release for release in reversed(older) if release in known), None)
+    for gap in (
+        between(floor, stretch.first_bad),
+        between(stretch.last_bad, stretch.fixed_in) if stretch.fixed_in else [],
+        between(stretch.last_good, stretch.first_bad),
+    ):
+        if gap:
+            at_hand = [at for at, release in enumerate(gap) if release in installed] or range(len(gap))
+            return gap[min(at_hand, key=lambda at: abs(at - len(gap) // 2))]
+    return None
+
+
+def bisect(trials: Trials) -> Finding:
+    return _Bisection(trials).run()
+
+
+class _Bisection:
+    def __init__(self, trials: Trials) -> None:
+        self.trials, self.home, self.fault, self.plan = trials, trials.home, trials.fault, trials.plan
+        self.known: dict[str, Evidence] = {}
+        self.outcomes: dict[str, str] = {}
+        self.absent = {entry.runner.id for entry in missing_runners(self.home, self.plan.releases)}
+
+    def run(self) -> Finding:
+        self._take_what_is_known()
+        releases = [r for r in self.plan.releases if self.plan.install or r in self.known or r not in self.absent]
+        notes = []
+        try:
+            while release := next_release(releases, self.known, set(releases) - self.absent):
+                self._test(release)
+        except OutOfBudget:
+            notes.append(self.trials.budget_note)
+        stretch = newest_stretch(self.plan.releases, self.known)
+        if stretch:
+            notes += self._try_twin(stretch.first_bad)
+        for release in set(self.plan.releases) - set(releases):
+            self.known[release], self.outcomes[release] = "unclear", "unavailable: It is not installed."
+        return self._conclude(stretch, notes)
+
+    def _take_what_is_known(self) -> None:
+        """The comparison's own cells count, unless another machine made them or another reference judged them."""
+        fault = self.fault
+        for cell in [fault.cell, *fault.siblings] if fault.comparison.view.reference is None else []:
+            trial = Trial(fault.judged, fault.comparison, cell, fault.evidence(fault.judged.of(cell)))
+            if cell.job_id and cell.runner.id in self.plan.releases and trial.evidence != "unclear":
+                self.trials.note(cell.runner.label, trial)
+                self.known[cell.runner.id], self.outcomes[cell.runner.id] = trial.evidence, trial.outcome
+
+    def _test(self, release: str, *, confirms: bool = False) -> None:
+        try:
+            trial = self.trials.run(Experiment(self._label(release), runner_id=release, confirms=confirms))
+            self.known[release], self.outcomes[release] = trial.evidence, trial.outcome
+        except Refused as refusal:
+            self.known[release], self.outcomes[release] = "unclear", str(refusal)
+
+    def _label(self, release: str) -> str:
+        return self.home.catalog.get(release).runner.label
+
+    def _labels(self, releases: Sequence[str]) -> str:
+        return ", ".join(map(self._label, releases))
+
+    def _try_twin(self, release: str) -> list[str]:
+        twin = self.home.catalog.twin(release)
+        if twin is None:
+            return []
+        twin_id, cuda = twin.runner.id, f"CUDA {twin.runner.cuda}"
+        if twin_id not in self.known:
+            if missing_runners(self.home, [twin_id]) and not self.plan.install:
+                return [f"Whether CUDA plays a part was not tested: {twin_id} is not installed."]
+            self._test(twin_id, confirms=True)
+        said = {
+            "same": "fails in the same way, so the CUDA version is not the cause",
+            "good": "is good, so the CUDA version plays a part",
+            "unclear": f"says nothing about it ({self.outcomes[twin_id].rstrip('.')})",
+        }
+        return [f"The same release built for {cuda} {said[self.known[twin_id]]}."]
+
+    def _conclude(self, stretch: Stretch | None, notes: Sequence[str]) -> Finding:
+        releases, known = self.plan.releases, self.known
+        bad, good, skipped = ([r for r in releases if known.get(r) == evidence] for evidence in WORDS)
+        untested = [release for release in releases if release not in known]
+        groups = {"Bad": bad, "Good": good, "Skipped": skipped, "Not tested": untested}
+        details = [f"Bad means as in the cell: {self.fault.cell.runner.label} {self.fault.judgement.finding}."]
+        details.append(" ".join(f"{word}: {self._labels(group)}." for word, group in groups.items() if group))
+        if good and all(self.outcomes[release] == "built" for release in good) and self.fault.comparison.model:
+            details.append("Good means that it builds. No engine was run.")
+        finding = Finding(
+            summary=f"None of the {counted(len(good), 'release')} that could be judged shows this failure."
+            if good
+            else "No release could be judged here.",
+            details=(*details, *notes),
+            table=tuple(
+                {"release": self._label(r), RESULT_COLUMN: WORDS[known[r]], "verdict": self.outcomes[r]}
+                for r in dict.fromkeys([*releases, *known])
+                if r in known
+            ),
+            skipped=tuple(skipped),
+        )
+        if stretch is None:
+            return finding
+        return finding.replace(
+            answered=bool(stretch.last_good or stretch.fixed_in),
+            summary=self._summary(stretch, bad, [r for r in releases if r in bad or r in good][-1]),
+            last_good=stretch.last_good,
+            first_bad=stretch.first_bad,
+            fixed_in=stretch.fixed_in,
+        )
+
+    def _summary(self, stretch: Stretch, bad: Sequence[str], newest: str) -> str:
+        label, first = self._label, self._label(stretch.first_bad)
+        if stretch.last_good:
+            gap = self._gap(stretch.last_good, stretch.first_bad)
+            sentences = [f"{label(stretch.last_good)} is the last good release and {first} the first bad one{gap}."]
+        else:
+            sentences = [f"The failure is already in {first}, the oldest release that could be judged."]
+        if stretch.fixed_in:
+            sentences.append(f"{label(stretch.fixed_in)} fixed it{self._gap(stretch.last_bad, stretch.fixed_in)}.")
+        if newest != stretch.fixed_in:
+            state = "is good too" if stretch.fixed_in else "is not fixed"
+            sentences.append(f"The newest that could be judged, {label(newest)}, {state}.")
+        if earlier := bad[: bad.index(stretch.first_bad)]:
+            sentences.append(f"It comes and goes: it is also in {self._labels(earlier)}.")
+        return " ".join(sentences)
+
+    def _gap(self, older: str, newer: str) -> str:
+        """Own up to releases between two neighbours, also those of the catalog that were not asked for."""
+        catalog, releases = self.home.catalog, self.plan.releases
+        low, high = (catalog.get(release).runner.release for release in (older, newer))
+        every = [*catalog.releases(self.fault.cell.runner.product), *map(catalog.get, releases)]
+        count = len({entry.runner.release for entry in every if low < entry.runner.release < high})
+        return f", though {counted(count, 'release')} just before it went unjudged" if count and low else ""

@@ -1,0 +1,188 @@
+"""The smallest model that still shows a failure, and a version of it that can be sent to others."""
+
+from pathlib import Path
+
+from core.errors import Refused
+from core.flags.inputs import is_dynamic
+from core.flags.parse import merge
+from core.investigations.deviation import deviation_in, suspicious_from, tolerance_for
+from core.investigations.fault import NUMBER_FAULTS
+from core.investigations.parts import Cutter, Part
+from core.investigations.records import RESULT_COLUMN, Evidence, Finding
+from core.investigations.shrink import Shrinker
+from core.investigations.trials import Experiment, OutOfBudget, Trial, Trials
+from core.tensors.report import counted
+from runners.runner import Runner
+
+MAX_NAMED = 4
+WORDS: dict[Evidence, str] = {"same": "still fails", "good": "passes", "unclear": "says nothing"}
+
+
+def reduce(trials: Trials, baseline: Trial) -> Finding:
+    with trials.home.scratch() as scratch:
+        reduction = Reduction(trials, scratch)
+        part = reduction.smallest_part()
+        return reduction.nothing_found() if part is None else reduction.conclude(part)
+
+
+class Reduction:
+    def __init__(self, trials: Trials, folder: Path) -> None:
+        self.trials, self.fault = trials, trials.fault
+        trials.announce("Listing the model's nodes")
+        self.cutter = Cutter(trials.home, self.fault, folder)
+        self.graph = self.cutter.graph
+        self.notes: list[str] = []
+        self.rows: dict[str, dict[str, str]] = {}
+        self._parts: dict[frozenset[int], Part] = {}
+
+    def smallest_part(self) -> Part | None:
+        """Return the smallest part that fails on a fresh build as well, and not on a good runner."""
+        try:
+            if not self._settle_shapes():
+                return None
+        except OutOfBudget:
+            self.notes.append(self.trials.budget_note)
+            return None
+        good = self._good_runner()
+        part = self._shrink(None)
+        if part and good and self._on_good_runner(part, good, confirms=True) == "same":
+            # The search has slipped to something that no runner gets right.
+            part = self._shrink(good)
+        if part is None:
+            return None
+        if self._try(part, "A fresh build of the result", fresh=True, confirms=True) != "same":
+            self.notes.append(f"{self.describe(part)} failed once and not on a fresh build, so builds vary.")
+            return None
+        if good:
+            passes = self._on_good_runner(part, good, confirms=True) == "good"
+            said = "is good on it, as on the original" if passes else "is good on the original, but not on this part"
+            self.notes.append(f"{good.label} {said}.")
+        return part
+
+    def _settle_shapes(self) -> bool:
+        """Parts get fixed shapes, unless the failure needs the profile. Return whether a cut can show it at all."""
+        if not any(map(is_dynamic, self.fault.model.info.inputs)):
+            return True
+        for self.cutter.keep_dynamic, label in (False, "with fixed shapes"), (True, "with dynamic shapes"):
+            self._parts.clear()
+            part = self._cut(frozenset(self.graph.varying))
+            if part and self._try(part, f"The whole model, {label}") == "same":
+                self.notes.append(f"The failure shows {label}.")
+                return True
+        return False
+
+    def _good_runner(self) -> Runner | None:
+        fault = self.fault
+        good = [cell for cell in fault.siblings if fault.evidence(fault.judged.of(cell)) == "good"]
+        nearest = min(good, key=lambda c: (c.runner.product == "ort", abs(c.number - fault.cell.number)), default=None)
+        return nearest.runner if nearest else None
+
+    def _on_good_runner(self, part: Part, good: Runner, *, confirms: bool) -> Evidence:
+        return self._try(part, f"{self.describe(part)} on {good.label}", runner_id=good.id, confirms=confirms)
+
+    def _shrink(self, good: Runner | None) -> Part | None:
+        def fails(nodes: frozenset[int]) -> bool:
+            part = self._cut(nodes)
+            if part is None or self._try(part, self.describe(part)) != "same":
+                return False
+            return good is None or self._on_good_runner(part, good, confirms=False) == "good"
+
+        cause = self.fault.judgement.explanation
+        shrinker = Shrinker(self.graph, fails, self.graph.named_in(cause.node if cause else None))
+        try:
+            shrinker.run()
+        except OutOfBudget:
+            self.notes.append(self.trials.budget_note)
+        shrunk = len(shrinker.smallest) < len(self.graph.varying) or len(shrinker.smallest) == 1
+        return self._cut(shrinker.smallest) if shrunk else None
+
+    def _cut(self, nodes: frozenset[int]) -> Part | None:
+        if nodes not in self._parts:
+            self.trials.announce(f"Cutting out {counted(len(nodes), 'node')}")
+            try:
+                self._parts[nodes] = self.cutter.cut(nodes)
+            except Refused as refusal:
+                self._row(f"A cut of {counted(len(nodes), 'node')}", "unclear", str(refusal))
+                return None
+        return self._parts[nodes]
+
+    def _try(
+        self, part: Part, label: str, *, runner_id: str | None = None, fresh: bool = False, confirms: bool = False
+    ) -> Evidence:
+        flags = merge(part.flags, "--skipInference") if self.fault.in_build else part.flags
+        try:
+            experiment = Experiment(label, runner_id, flags, part.model, part.inputs, fresh, confirms)
+            trial = self.trials.run(experiment, lambda trial: self._weigh(part, trial))
+        except Refused as refusal:
+            return self._row(label, "unclear", str(refusal))
+        return self._row(label, trial.evidence, trial.outcome)
+
+    def _row(self, label: str, evidence: Evidence, outcome: str) -> Evidence:
+        self.rows[label] = {"tried": label, RESULT_COLUMN: WORDS[evidence], "verdict": outcome}
+        return evidence
+
+    def _weigh(self, part: Part, trial: Trial) -> Evidence:
+        """An overflow inside a model can be merely wrong at its end, and rows that only moved are not wrong."""
+        judgement = trial.judgement
+        if self.fault.judgement.verdict != "wrong" or judgement.verdict not in NUMBER_FAULTS:
+            return trial.evidence
+        assert trial.comparison.model
+        ranked = self.graph.reordered(part.nodes)
+        # An anonymised part has other names, so there any output may be a ranked one.
+        moving = {o.name for o in trial.comparison.model.info.outputs if o.name not in self.graph.producers and ranked}
+        limit = suspicious_from(tolerance_for(self.fault))
+        for report in (report for report in judgement.outputs if report.verdict in NUMBER_FAULTS):
+            if report.name not in ranked | moving:
+                return "same"
+            is_float = report.differing is None
+            if is_float and (deviation_in(self.trials.home.files, trial, report.name, rows_may_move=True) or 0) > limit:
+                return "same"
+        return "good" if judgement.outputs else "same"
+
+    def describe(self, part: Part) -> str:
+        names = self.graph.names(part.nodes)
+        if len(names) <= MAX_NAMED:
+            return ", ".join(names)
+        return f"{counted(len(names), 'node')} from {names[0]} to {names[-1]}"
+
+    def nothing_found(self) -> Finding:
+        return Finding(
+            summary=f"No smaller part of the {counted(len(self.graph.nodes), 'node')} was found to fail like this.",
+            details=tuple(dict.fromkeys(self.notes)),
+            table=tuple(self.rows.values()),
+        )
+
+    def finding(self, part: Part, summary: str) -> Finding:
+        if not part.real_values:
+            self.notes.append("ONNX Runtime cannot run all that comes before the part, so seeded inputs stand in.")
+        return self.nothing_found().replace(answered=True, summary=summary, nodes=self.graph.names(part.nodes))
+
+    def conclude(self, part: Part) -> Finding:
+        self.trials.announce("Drawing random weights")
+        label = "Random weights and inputs, neutral names"
+        try:
+            public = self.cutter.anonymised(part)
+            survives = self._try(public, label, confirms=True) == "same"
+        except Refused as refusal:
+            public, survives = part, self._row(label, "unclear", str(refusal)) == "same"
+        shown = public if survives else part
+        self.notes.append(
+            "The failure survives random weights and inputs and neutral names, so the reduced model has those. "
+            "Its operators, shapes, indices and single numbers are still the original's."
+            if survives
+            else "The failure does not survive random weights and inputs, so the reduced model holds the real ones."
+        )
+        if shown.flags:
+            self.notes.append(f"Build it with: {shown.flags}")
+        types = ", ".join(sorted({self.graph.nodes[index].op_type for index in part.nodes})[:MAX_NAMED])
+        kept = f"{self.describe(part)} ({types})" if len(part.nodes) <= MAX_NAMED else self.describe(part)
+        summary = (
+            f"The same failure shows on {self.fault.cell.runner.label} with "
+            f"{len(part.nodes):,} of {counted(len(self.graph.nodes), 'node')}: {kept}."
+        )
+        return self.finding(part, summary).replace(
+            model=shown.model.files,
+            model_name=shown.model.name,
+            model_inputs=shown.inputs.samples[0].tensors,
+            anonymous=survives,
+        )

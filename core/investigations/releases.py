@@ -1,0 +1,45 @@
+"""Which releases a bisection covers, and which of them it would have to download."""
+
+from collections.abc import Sequence
+
+from core.comparisons.matrix import runners_named
+from core.errors import Refused
+from core.home import Home
+from core.investigations.records import Plan
+from core.jobs.inventory import download_terms, missing_runners
+from runners.runner import PRODUCT_NAMES, Runner
+
+
+def releases_for(home: Home, bad: Runner, named: Sequence[str]) -> tuple[str, ...]:
+    """Return runner ids, oldest first: those named, or else the catalog's for this runner's product."""
+    runners = runners_named(home, named) if named else _catalog_releases(home, bad)
+    runners = [bad if runner.id == bad.id else runner for runner in runners]
+    for runner in runners:
+        if runner.product != bad.product:
+            raise Refused(
+                f"{runner.id} is {PRODUCT_NAMES[runner.product]} and the bad cell's {bad.id} is "
+                f"{PRODUCT_NAMES[bad.product]}. They are different products, so bisect each by itself."
+            )
+        if not runner.release:
+            raise Refused(f"{runner.id} cannot be put in order. Give it a version in the settings file.")
+    return tuple(runner.id for runner in sorted(runners, key=lambda runner: (runner.release, runner.cuda or 0)))
+
+
+def _catalog_releases(home: Home, bad: Runner) -> list[Runner]:
+    """Keep to the bad runner's CUDA where there is a choice, so that only one thing changes."""
+    runners = []
+    for entry in home.catalog.releases(bad.product):
+        twin = home.catalog.twin(entry.runner.id)
+        runners.append(twin.runner if twin and twin.runner.cuda == bad.cuda else entry.runner)
+    return [bad, *(runner for runner in runners if runner.release != bad.release)]
+
+
+def terms_of(home: Home, plan: Plan) -> str:
+    """Say what a bisection may download. Empty where it needs nothing."""
+    twins = [twin.runner.id for runner_id in plan.releases if (twin := home.catalog.twin(runner_id))]
+    if terms := download_terms(missing_runners(home, plan.releases)):
+        twin_too = ", and perhaps one build for the other CUDA" if missing_runners(home, twins) else ""
+        return f"{terms} Only those that the search reaches are fetched{twin_too}."
+    if absent := missing_runners(home, twins):
+        return f"To tell the release from CUDA, one is tried with the other CUDA too. {download_terms(absent[-1:])}"
+    return ""

@@ -1,0 +1,58 @@
+"""Narrows down where an error enters a graph, from measurements of a few tensors at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from core.investigations.graph import Graph
+
+AT_ONCE = 3
+"""Each extra output forbids a fusion, so only so many tensors are exposed in one build."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Where an error enters: after tensors that are right, and no later than one that is not."""
+
+    tensor: str | None
+    """The first that is off. None while none has been seen to be."""
+    nodes: tuple[int, ...]
+    """Its node, and those before it that nothing has cleared."""
+    error_before: float
+    """The worst among the measured tensors that feed those nodes."""
+
+
+class Trace:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.errors: dict[str, float] = {}
+        self.unmeasurable: set[str] = set()
+
+    def entry(self, limit: float) -> Entry:
+        graph, errors = self.graph, self.errors
+        off = min((t for t in errors if errors[t] > limit), key=graph.producers.__getitem__, default=None)
+        before = set(graph.upstream([graph.producers[off]]) if off else graph.varying)
+        right = [t for t in errors if errors[t] <= limit and graph.producers[t] in before]
+        cleared = set(graph.upstream(graph.producers[tensor] for tensor in right))
+        nodes = sorted((before - cleared) | ({graph.producers[off]} if off else set()))
+        feeding = [errors[t] for index in nodes for t in graph.nodes[index].inputs if t in errors]
+        return Entry(off, tuple(nodes), max(feeding, default=0.0))
+
+    def to_measure(self, limit: float) -> list[str]:
+        """Return the tensors to expose next; none once the entry is as narrow as it can get."""
+        entry = self.entry(limit)
+        nodes = [self.graph.nodes[index] for index in entry.nodes]
+        inside = self._open([tensor for node in nodes for tensor in node.floats if tensor != entry.tensor])
+        # A right tensor clears those before it only as a guess: an error can be masked on one path and not another.
+        open_ = inside or self._open([tensor for node in nodes for tensor in node.inputs])
+        if len(open_) <= AT_ONCE:
+            return open_
+        return [open_[len(open_) * (at + 1) // (AT_ONCE + 1)] for at in range(AT_ONCE)]
+
+    def _open(self, tensors: Sequence[str]) -> list[str]:
+        graph = self.graph
+        return [
+            tensor
+            for tensor in dict.fromkeys(tensors)
+            if tensor in graph.producers and tensor in graph.nodes[graph.producers[tensor]].floats
+            if tensor not in self.errors and tensor not in self.unmeasurable
+        ]
