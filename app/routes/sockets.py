@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from streamlit.proto.BackMsg_pb2 import BackMsg
+from streamlit.proto.ClientState_pb2 import ClientState
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
 from app.routes.visitors import LINK_HEADER, has_access
@@ -15,7 +16,7 @@ from core.errors import Refused
 
 HEARTBEAT = "app_heartbeat"
 HOLDERS_MESSAGES = ("rerun_script", "stop_script", HEARTBEAT)
-BARE_RERUN = BackMsg(rerun_script={}).SerializeToString()
+BARE_RERUN = BackMsg(rerun_script=ClientState()).SerializeToString()
 """Carries no click and names no fragment, so the shell runs from its top, where it checks access."""
 
 

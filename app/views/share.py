@@ -8,6 +8,7 @@ from app.views.viewer import Selection
 from core.comparisons import storage
 from core.sharing import links
 from core.sharing.address import reach_warning
+from core.sharing.contents import contents, warnings
 
 OPEN = "share-open"
 MADE = "share-made"
@@ -45,8 +46,6 @@ def _reach(selection: Selection) -> None:
 
 
 def _new_link(selection: Selection) -> None:
-    from core.sharing.contents import contents, warnings
-
     comparison = selection.comparison
     with st.container(horizontal=True, gap="medium"):
         with_model = st.checkbox(f"Include the {'model' if comparison.model else 'script'}", on_change=_forget_link)
