@@ -38,8 +38,13 @@ def _dialog(selection: Selection) -> None:
 
     for column, (format, (label, icon, about)) in zip(st.columns(len(DOWNLOADS)), DOWNLOADS.items(), strict=True):
         url = f"{viewer.files_url}/export/{format}" + ("" if whole else "?without_model=1")
-        kind = "primary" if format == "bundle" else "secondary"
-        column.link_button(label, url, icon=f":material/{icon}:", type=kind, width="stretch")  # type: ignore[arg-type]
+        column.link_button(
+            label,
+            url,
+            icon=f":material/{icon}:",
+            type="primary" if format == "bundle" else "secondary",
+            width="stretch",
+        )
         column.caption(about)
     text.muted("Host names, user paths and secrets are taken out of flags, messages and logs.")
 

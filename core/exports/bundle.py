@@ -88,7 +88,7 @@ def write_bundle(contents: Contents, path: Path) -> None:
 
 
 def _readme(contents: Contents) -> str:
-    install = contents.worst and install_command(contents, contents.worst)
+    install = install_command(contents, contents.worst) if contents.worst else None
     left_out = {
         "the model" if contents.comparison.model else "the script": not contents.with_model,
         "the input tensors": contents.comparison.model and not contents.with_inputs,

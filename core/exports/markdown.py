@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from core.exports.commands import one_line
 
 _WORD = re.compile(r"([(“]*)(.*?)([)”.,;:]*)")
-_PLAIN = re.compile(r"(?!www\.|gh-\d|-.)(?:[^\W_]|[.,%'’×≈→·…/–=?✓✗◆○⊘+-])*|!", re.IGNORECASE)
+_PLAIN = re.compile(r"(?!www\.|gh-\d|-.)(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[.,%'’×≈→·…/–=?✓✗◆○⊘+-])*|!", re.IGNORECASE)
 _BLOCK_START = re.compile(r"^(\d*)([.)+=-])(?= |$)")
 
 

@@ -29,7 +29,6 @@ Outcome = tuple[str, str]
 HERE = Path(__file__).resolve().parent
 MODULES = {"tensorrt": "tensorrt", "rtx": "tensorrt_rtx", "ort": "onnxruntime"}
 FAULTS = ("crashed", "timeout", "failed", "nonfinite", "wrong")
-UNDECIDED = ("unavailable", "inconclusive")
 
 
 def stop(message: str) -> NoReturn:
@@ -219,12 +218,22 @@ def print_table(plan: Json, results: list[tuple[Json, Outcome]]) -> None:
     print()
 
 
-def conclude(plan: Json, verdicts: list[str]) -> int:
-    if any(verdict in FAULTS for verdict in verdicts):
+def left_open(plan: Json, case: Json, verdict: str) -> bool:
+    """Whether this try stopped short of the place where its flag set went wrong."""
+    stages = {
+        other["stage"] for other in plan["cases"] if other["flags"] == case["flags"] and other["verdict"] in FAULTS
+    }
+    if verdict in ("built", "inconclusive"):
+        return bool(stages - {"parse", "build"})
+    return verdict == "unavailable" or (verdict == "not applicable" and bool(stages))
+
+
+def conclude(plan: Json, results: list[tuple[Json, Outcome]]) -> int:
+    verdicts = {verdict for _, (verdict, _) in results}
+    if verdicts & set(FAULTS):
         print("The fault is there.")
         return 1
-    unrun = plan["needs_gpu"] and not {"match", "drift"} & set(verdicts)
-    if unrun or set(verdicts) & set(UNDECIDED) or set(verdicts) == {"not applicable"}:
+    if any(left_open(plan, case, verdict) for case, (verdict, _) in results):
         print("It could not be checked here whether the fault is there.")
         return 3
     print("No fault was found." + " The engine builds, and its numbers were not checked." * ("built" in verdicts))
@@ -253,7 +262,7 @@ def main() -> int:
     else:
         results = run_cases(plan, cases, options)
     print_table(plan, results)
-    return conclude(plan, [verdict for _, (verdict, _) in results])
+    return conclude(plan, results)
 
 
 if __name__ == "__main__":
