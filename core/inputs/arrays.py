@@ -25,7 +25,7 @@ def exact_dtype(name: str) -> np.dtype[Any]:
 
 def is_narrow(name: str) -> bool:
     """Is this a type that NumPy lacks, such as bfloat16 or int4?"""
-    return name.startswith(("bfloat", "float8", "float6", "float4")) or name in ("int4", "uint4", "int2", "uint2")
+    return name.startswith(("bfloat", "float8_", "float6_", "float4_")) or name in ("int4", "uint4", "int2", "uint2")
 
 
 def is_integer(name: str) -> bool:

@@ -122,3 +122,9 @@ def test_an_oversized_header_is_refused(tmp_path):
     (tmp_path / "a.npy").write_bytes(b"\x93NUMPY\x02\x00\xff\xff\xff\x7f")
     with pytest.raises(Refused, match="header is past the limit"):
         read(tmp_path / "a.npy", model())
+
+
+def test_a_float64_input_keeps_its_type_and_digits(tmp_path):
+    np.save(tmp_path / "x.npy", np.float64([0.1]))
+    model = ModelInfo(inputs=(TensorInfo(name="x", dtype="float64", shape=(1,)),), outputs=())
+    assert read_inputs([("x", tmp_path / "x.npy")], model, {})[0]["x"].tolist() == [0.1]
