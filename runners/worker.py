@@ -294,7 +294,7 @@ def make_monitor(trt: Any, journal: Journal) -> Any:
         def __init__(self) -> None:
             super().__init__()
             self.phases: dict[str, list[int]] = {}
-            self.reported = 0.0
+            self.reported = self.fraction = 0.0
 
         def report(self) -> None:
             fraction, share, phase = 0.0, 1.0, None
@@ -302,8 +302,8 @@ def make_monitor(trt: Any, journal: Journal) -> Any:
                 phase = name
                 share /= max(steps, 1)
                 fraction += done * share
-            self.reported = time.monotonic()
-            journal.event("progress", phase=phase, fraction=round(min(fraction, 1.0), 3))
+            self.reported, self.fraction = time.monotonic(), min(max(fraction, self.fraction), 1.0)
+            journal.event("progress", phase=phase, fraction=round(self.fraction, 3))
 
         def phase_start(self, phase: str, parent: str | None, steps: int) -> None:
             self.phases[phase] = [0, steps]

@@ -148,13 +148,14 @@ def _opinion(pairs: list[Pair], total: int, tolerance: Tolerance, size: Size) ->
 
 
 def _spell_faults(faults: Counter[Kind], total: int) -> str:
-    """Name the two commonest faults, in the order of their gravity."""
-    commonest = sorted((kind for kind in _FAULTS if faults[kind]), key=lambda kind: -faults[kind])[:2]
-    return " and ".join(
-        phrase.format(count=faults[kind], total=_detections(total), detections=_detections(faults[kind]))
-        for kind, phrase in _FAULTS.items()
-        if kind in commonest
+    """Name the gravest fault, and the commonest of the others."""
+    gravest, *others = (kind for kind in _FAULTS if faults[kind])
+    named = [gravest, *sorted(others, key=lambda kind: -faults[kind])[:1]]
+    first, *rest = (
+        _FAULTS[kind].format(count=faults[kind], total=_detections(total), detections=_detections(faults[kind]))
+        for kind in named
     )
+    return " and ".join([first, *(phrase.removesuffix(f" of {_detections(total)}") for phrase in rest)])
 
 
 def _widespread_fault(pairs: list[Pair], total: int, tolerance: Tolerance) -> str | None:

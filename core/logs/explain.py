@@ -150,9 +150,11 @@ def describe(cause: Message, context: Iterable[Message] = ()) -> Explanation:
     nearby = [message.text for message in (cause, *context)]
     node, signature, gist = node_in(nearby), cause.signature, _gist(cause.text)
     shortened = gist if len(gist) <= MAX_SUMMARY_CHARS else gist[: MAX_SUMMARY_CHARS - 1] + "…"
+    # A broad signature covers many causes, so its message says more than its summary.
+    said = [signature.summary] if signature else []
     return Explanation(
         signature=cause.id,
-        summary=signature.summary if signature else shortened,
+        summary=signature.summary if signature and not signature.broad else " ".join([*said, shortened]),
         node=node,
         next_step=signature.next_step if signature else "Read the log around this message, and compare releases.",
         message=cause.text,
