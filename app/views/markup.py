@@ -8,7 +8,7 @@ from core.figures.html import TEMPLATES, render
 
 SCRIPT = """
 export default function ({ data, parentElement, setTriggerValue }) {
-  const root = parentElement.querySelector("div");
+  const root = parentElement.querySelector(".markup");
   if (root.shown !== data) {
     const focused = parentElement.activeElement?.dataset.cell;
     const scrolled = root.querySelector(".scroll")?.scrollLeft;
@@ -29,6 +29,6 @@ STYLE = "".join((TEMPLATES / name).read_text(encoding="utf-8") for name in ("mat
 
 def show_template(template: str, key: str, **values: Any) -> int | None:
     """Return the number of the cell that was just clicked, if any."""
-    component = st.components.v2.component("markup", html="<div></div>", css=STYLE, js=SCRIPT)
+    component = st.components.v2.component("markup", html='<div class="markup"></div>', css=STYLE, js=SCRIPT)
     clicked = component(data=render(template, **values), key=key, on_clicked_change=lambda: None).get("clicked")
     return clicked if isinstance(clicked, int) else None

@@ -69,7 +69,7 @@ def pick_preprocessing(home: Home, model: ModelInfo, pictures: Sequence[Path]) -
                 value = (
                     column.selectbox(label, choices, choices.index(shown), key=key)
                     if choices
-                    else column.text_input(label, shown, key=key)
+                    else column.text_input(label, shown, key=key, disabled=field == "dtype")
                 )
                 if value != shown:
                     overrides[field] = value
