@@ -1,1 +1,4 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.rigs")
 pytest_plugins = ["tests.rigs.browser", "tests.rigs.docker", "tests.rigs.gpu", "tests.rigs.homes", "tests.rigs.runners"]

@@ -1,9 +1,12 @@
 """Tells a fault of the set-up from a fault of the runtime under test."""
 
+import math
+import time
+
 from core.comparisons.records import Result
 from core.jobs.slots import Slot
 from core.logs.explain import explain
-from runners.installations import Installation
+from runners.installations import Installation, SelfTest
 from runners.outcome import Outcome
 from runners.runner import release_of
 from runners.selftest import self_test
@@ -11,6 +14,8 @@ from runners.selftest import self_test
 OUTSIDE_SIGNALS = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")
 """A process does not bring these on itself."""
 RUNNING_STAGES = ("load", "run")
+CONTROL_HOLDS_S = 30
+_passed_at: dict[tuple[str, str], float] = {}
 
 
 def setup_fault(outcome: Outcome, installation: Installation, slot: Slot, name: str) -> str | None:
@@ -28,12 +33,23 @@ def setup_fault(outcome: Outcome, installation: Installation, slot: Slot, name: 
     if outcome.exit.signal in OUTSIDE_SIGNALS or blames_setup(outcome):
         return None
     ran = outcome.stage in RUNNING_STAGES
-    control = self_test(installation, slot.site, slot.gpu.uuid if slot.gpu else None, name)
+    control = _control(installation, slot, name)
     if not control.ok and (ran or control.stage not in RUNNING_STAGES):
         return f"{runner.label} cannot {'run' if ran else 'build'} even a tiny model here. {control.problem}"
     if outcome.stage == "setup":
         return f"The worker stopped before it opened the model: {next(iter(outcome.errors), 'see its log')}."
     return None
+
+
+def _control(installation: Installation, slot: Slot, name: str) -> SelfTest:
+    """A pass is trusted for a little while, since a search meets one failure after another."""
+    key = installation.build_id, slot.id
+    if time.monotonic() - _passed_at.get(key, -math.inf) < CONTROL_HOLDS_S:
+        return SelfTest(ok=True)
+    control = self_test(installation, slot.site, slot.gpu.uuid if slot.gpu else None, name)
+    if control.ok:
+        _passed_at[key] = time.monotonic()
+    return control
 
 
 def blames_setup(outcome: Outcome) -> bool:
