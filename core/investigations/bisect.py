@@ -132,9 +132,9 @@ class _Bisection:
         releases, known = self.plan.releases, self.known
         bad, good, skipped = ([r for r in releases if known.get(r) == evidence] for evidence in WORDS)
         untested = [release for release in releases if release not in known]
-        groups = {"Bad": bad, "Good": good, "Skipped": skipped, "Not tested": untested}
+        groups = {"Skipped": skipped, "Not tested": untested}
         details = [f"Bad means as in the cell: {self.fault.cell.runner.label} {self.fault.judgement.finding}."]
-        details.append(" ".join(f"{word}: {self._labels(group)}." for word, group in groups.items() if group))
+        details += [f"{word}: {self._labels(group)}." for word, group in groups.items() if group]
         if good and all(self.outcomes[release] == "built" for release in good) and self.fault.comparison.model:
             details.append("Good means that it builds. No engine was run.")
         finding = Finding(
