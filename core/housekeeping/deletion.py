@@ -47,15 +47,17 @@ def delete_comparisons(home: Home, comparison_ids: Sequence[str]) -> int:
 
 def _with_trials(connection: sa.Connection, comparison_ids: Sequence[str]) -> set[str]:
     """Add the trials of their investigations, and any trials of those."""
+    # An investigation that is deleted as it runs may start one more trial before it notices.
+    orphaned = comparisons.c.parent_id.is_not(None) & ~sa.exists().where(jobs.c.id == comparisons.c.parent_id)
     found: set[str] = set()
-    new = set(comparison_ids)
+    new = {*comparison_ids, *connection.scalars(sa.select(comparisons.c.id).where(orphaned))}
     while new:
         found |= new
         children: set[str] = set()
         for ids in in_portions(new):
             investigations = sa.select(jobs.c.id).where(jobs.c.comparison_id.in_(ids))
-            parents = [*ids, *connection.scalars(investigations)]
-            children.update(connection.scalars(sa.select(comparisons.c.id).where(comparisons.c.parent_id.in_(parents))))
+            trials = sa.select(comparisons.c.id).where(comparisons.c.parent_id.in_(investigations))
+            children.update(connection.scalars(trials))
         new = children - found
     return found
 

@@ -7,7 +7,6 @@ import sqlalchemy as sa
 from core.home import Home
 from core.jobs import queue
 from core.jobs.cell import CellJob
-from core.jobs.client import ensure_job_process
 from core.jobs.queue import UNFINISHED, JobRow
 from core.jobs.roster import check_dead
 from core.jobs.slots import Slot, all_slots, chore_slot, cpu_slot, installation_on, least_busy
@@ -49,7 +48,6 @@ def move_jobs(home: Home, host: str) -> Moved:
                 obstacles.append(obstacle)
             else:
                 count += 1
-    ensure_job_process(home)
     return Moved(count, tuple(dict.fromkeys(obstacles)))
 
 
