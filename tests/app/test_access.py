@@ -59,7 +59,8 @@ def test_origins_are_judged_without_asking_the_outside(local, way_out):
     (settings := local.bench.path / "settings.toml").write_text('public_url = "https://gpu.example"')
     try:
         owner = {"Authorization": f"Bearer {access_token(local.bench.home)}"}
-        open_socket(local, origin="https://gpu.example", additional_headers=owner).close()
+        with open_socket(local, origin="https://gpu.example", additional_headers=owner) as tab:
+            assert tab.response.status_code == 101
     finally:
         settings.unlink()
     assert select.select([way_out], [], [], 0)[0] == []
