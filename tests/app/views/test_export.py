@@ -1,0 +1,39 @@
+from streamlit.testing.v1 import AppTest
+
+from tests.paths import CASES
+
+
+def export_page(comparison_id, sees_all):
+    from app.views import export
+    from app.views.viewer import Selection, Viewer
+    from core.comparisons import storage
+    from core.home import Home
+    from core.verdicts.judge import judge
+
+    home = Home()
+    viewer = Viewer(home, "files", owner=sees_all, sees_model=sees_all, sees_pictures=sees_all)
+    export.show(Selection(viewer, judge(home, storage.load(home, comparison_id)), []))
+
+
+def import_page():
+    from app.views import export
+    from core.home import Home
+
+    export.show_import(Home())
+
+
+def test_the_dialog_offers_each_viewer_only_what_they_may_see(bench):
+    comparison = bench.compare(CASES / "builds/attention-head64.onnx", runners=["rtx-1.7"]).comparison
+    for sees_all, query in (True, ""), (False, "?without_model=1"):
+        page = AppTest.from_function(export_page, args=(comparison.id, sees_all), default_timeout=90).run()
+        page.button[0].click().run()
+        urls = [button.proto.url for button in page.get("link_button")]
+        assert urls[:4] == [f"files/export/{format}{query}" for format in ("bundle", "html", "issue", "csv")]
+        assert page.code[0].value.startswith("[BUG] TensorRT-RTX 1.7")
+        assert ("it is not included" in page.code[1].value) != sees_all
+
+
+def test_the_uploader_says_why_it_refuses_a_file(bench):
+    page = AppTest.from_function(import_page, default_timeout=90).run()
+    page.file_uploader[0].upload("b.zip", b"PK nothing").run()
+    assert not page.exception and "b.zip is not a whole, readable zip" in page.get("html")[0].proto.body
