@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from core.child import in_child
+from core.models.info import ModelInfo
 from core.models.ranges import Sample
 from runners.records import Record
 
@@ -30,6 +31,8 @@ class Cut(Record):
     """A part of a model, and what to feed it."""
 
     model: Path
+    info: ModelInfo
+    """Worked out along with the cut, since a search cuts often and each child process takes a while to start."""
     inputs: dict[str, Path]
     real_values: bool = True
     """False if ONNX Runtime could not run all that comes before the part, so that seeded values stood in."""

@@ -1,5 +1,7 @@
 """trtdiff investigate and trtdiff script, on real TensorRT-RTX."""
 
+import json
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -13,6 +15,7 @@ from tests.rigs.homes import verdicts
 from tests.rigs.runners import RTX_RUNNERS
 
 BUILDS = CASES / "builds"
+SCRIPT = ROOT / "tests" / "rigs" / "attention_script.py"
 NEWER = [f"--runner={runner}" for runner in RTX_RUNNERS[1:]]
 
 
@@ -70,16 +73,14 @@ def test_bad_usage_is_refused(bench, arguments, message):
 
 @pytest.fixture(scope="module")
 def scripted(shared_bench):
-    return shared_bench.json(
-        "script", ROOT / "tests/rigs/attention_script.py", "--args=64", "--", "--head-size", exit=1
-    )
+    return json.loads(shared_bench.run("script", SCRIPT, "--json", "--args=64", "--", "--head-size").stdout)
 
 
 def test_a_script_gets_each_releases_own_outcome_and_can_be_bisected(bench, scripted):
     assert [cell["verdict"] for cell in scripted["cells"]] == ["crashed", "built", "built", "crashed"]
     assert scripted["cells"][0]["flags"] == "--head-size 64"
-    comparison = bench.json("script", ROOT / "tests/rigs/attention_script.py", "--runner=rtx-1.7", exit=1)["id"]
-    found = bench.json("investigate", "bisect", comparison, *NEWER[1:], exit=0)
+    alone = bench.json("script", SCRIPT, "--runner=rtx-1.7", exit=1)["id"]
+    found = bench.json("investigate", "bisect", alone, *NEWER[1:], exit=0)
     assert (found["last_good"], found["first_bad"], found["builds"]) == ("rtx-1.6", "rtx-1.7", 1)
 
 

@@ -53,8 +53,11 @@ def chain(path, *operators):
     return save(path, nodes, [value("t0", T.FLOAT, [4, 32])], [value(f"t{len(nodes)}", T.FLOAT, [4, 32])])
 
 
-def sprawling(path, blocks=250, at=37):
-    """Nine nodes a block: two branches, and a reshape by a computed shape. One block ends in a self-attention."""
+def sprawling(path, blocks=250, at=37, identities=0):
+    """Nine nodes a block: two branches, and a reshape by a computed shape. One block ends in a self-attention.
+
+    Identity nodes make the graph longer to search, and hardly slower to build.
+    """
     shape, nodes, last = ["batch", 4, 64, 64], [], "x"
     weights = [constant("w", np.random.default_rng(0).normal(0, 0.02, (64, 64)), np.float16)]
     for i in range(blocks):
@@ -72,6 +75,8 @@ def sprawling(path, blocks=250, at=37):
         if i == at:
             steps["attention"] = ("Attention", *[f"{i}/add"] * 3)
         nodes += [node(op, reads, [f"{i}/{name}"], name=f"block{i}/{name}") for name, (op, *reads) in steps.items()]
+        for extra in range(identities):
+            nodes.append(node("Identity", nodes[-1].output, [f"{i}/same{extra}"], name=f"block{i}/same{extra}"))
         last = nodes[-1].output[0]
     return save(path, nodes, [value("x", T.FLOAT16, shape)], [value(last, T.FLOAT16, shape)], weights, opset=23)
 

@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from core.errors import Refused
 from core.models.graph import files
+from core.models.graph.describe import describe
 from core.models.graph.editing import (
     ancestors,
     keep_only,
@@ -94,11 +95,12 @@ def cut(path: Path, indices: Sequence[int], sample: Sample, folder: Path, keep_d
     keep_only(model, leaving)
     _type_again(model, arrays, free)
 
-    files.save(model, folder / "model.onnx")
+    out = folder / "model.onnx"
+    files.save(model, out)
     inputs = {name_of(value): folder / f"input-{i}.npy" for i, value in enumerate(model.graph.inputs)}
     for value in model.graph.inputs:
         np.save(inputs[name_of(value)], arrays[name_of(value)].astype(storage_type(value.dtype or ir.DataType.FLOAT)))
-    return Cut(model=folder / "model.onnx", inputs=inputs, real_values=real_values)
+    return Cut(model=out, info=describe(out, "The cut model"), inputs=inputs, real_values=real_values)
 
 
 def _depths(graph: ir.Graph) -> dict[ir.Node, int]:

@@ -5,7 +5,10 @@ import pytest
 
 from core.comparisons import storage
 from core.errors import Refused
+from core.flags.parse import parse_flags
 from core.investigations import control
+from core.investigations.fault import Fault
+from core.investigations.parts import Cutter
 from core.investigations.trials import trial_ids
 from core.jobs import queue
 from core.store.tables import jobs
@@ -55,7 +58,8 @@ def test_a_killed_reduction_resumes_without_repeating_a_build(new_bench, venv_ru
 
 def test_thousands_of_nodes_with_branches_and_dynamic_shapes_reduce_to_one(bench, tmp_path):
     flags = "--minShapes=x:1x4x64x64 --optShapes=x:2x4x64x64 --maxShapes=x:4x4x64x64 --skipInference"
-    judged = bench.compare(sprawling(tmp_path / "sprawling.onnx"), runners=["rtx-1.4"], flag_sets=[flags])
+    model = sprawling(tmp_path / "sprawling.onnx", blocks=50, identities=32)
+    judged = bench.compare(model, runners=["rtx-1.4"], flag_sets=[flags])
     assert judged.comparison.model.info.node_count > 2000
     finding = investigate(bench, judged, "reduce")
     assert finding.nodes == ("block37/attention",)
@@ -79,3 +83,18 @@ def test_a_comparison_without_its_model_is_refused(bench):
     bare = judged.comparison.replace(model=model.replace(files=model.files.replace(file="0" * 64)))
     with pytest.raises(Refused, match="lacks its model"):
         begin(bench, type(judged)(bare, judged.reading, judged.judgements, ""), "reduce")
+
+
+def test_a_part_gets_the_cells_profile_and_kept_nodes_under_its_own_names(bench, tmp_path):
+    flags = "--fp16 --keepFP32=block0/t*,block1/* --minShapes=x:1x4x64x64 --optShapes=x:2x4x64x64 --skipInference"
+    judged = bench.compare(sprawling(tmp_path / "small.onnx", blocks=2), runners=["rtx-1.6"], flag_sets=[flags])
+    cutter = Cutter(bench.home, Fault(judged, judged.comparison.matrix[0]), tmp_path)
+    cutter.keep_dynamic = True
+    part = cutter.cut(frozenset(cutter.graph.named_in("block0/tanh")))
+    assert part.inputs.shapes == {"0/matmul": (2, 4, 64, 64)}
+    for options, name, kept in (
+        (parse_flags(part.flags).options, "0/matmul", "block0/t*"),
+        (parse_flags(cutter.anonymised(part).flags).options, "input0", "Tanh_0"),
+    ):
+        assert options["keepFP32"] == kept
+        assert (options["minShapes"], options["maxShapes"]) == (f"{name}:1x4x64x64", f"{name}:2x4x64x64")
