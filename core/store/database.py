@@ -1,8 +1,9 @@
 """The connection to SQLite or PostgreSQL, brought up to date on opening."""
 
+import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,6 @@ TAKE_WRITE_LOCK = (
 
 class DatabaseUnavailable(OSError):
     """The database is away, or its disk is full. It is an OSError because the same remedies and messages apply."""
-
-
-def _translate(context: sa.engine.ExceptionContext) -> None:
-    if isinstance(context.sqlalchemy_exception, sa.exc.OperationalError) and not context.is_pre_ping:
-        cause = str(context.original_exception).partition("\n")[0]
-        raise DatabaseUnavailable(f"The database cannot be used: {cause}")
 
 
 def revisions() -> list[str]:
@@ -55,8 +50,19 @@ class Database:
                 with file_lock(locks / "migration"):
                     self._migrate()
         except sa.exc.DatabaseError as error:
-            raise Refused(f"Cannot open the database {self.url}: {error.orig}") from error
-        sa.event.listen(self.engine, "handle_error", _translate)
+            raise Refused(f"Cannot open the database {self.url}: {self._cause(error.orig)}") from error
+        sa.event.listen(self.engine, "handle_error", self._translate)
+
+    def _cause(self, error: BaseException | None) -> str:
+        # SQLite reports some writes to a full disk as a mere I/O error.
+        with suppress(OSError):
+            if self.is_sqlite and not shutil.disk_usage(Path(str(self.url.database)).parent).free:
+                return "No space left on device"
+        return str(error).partition("\n")[0]
+
+    def _translate(self, context: sa.engine.ExceptionContext) -> None:
+        if isinstance(context.sqlalchemy_exception, sa.exc.OperationalError) and not context.is_pre_ping:
+            raise DatabaseUnavailable(f"The database cannot be used: {self._cause(context.original_exception)}")
 
     def _revision(self) -> str | None:
         with self.reading() as connection:
@@ -81,7 +87,7 @@ class Database:
     def reading(self) -> sa.Connection:
         return self.engine.connect()
 
-    def rows(self, query: sa.Executable) -> list[sa.Row[Any]]:
+    def rows(self, query: sa.Executable) -> list[sa.Row[*tuple[Any, ...]]]:
         with self.reading() as connection:
             return list(connection.execute(query))
 

@@ -1,7 +1,9 @@
 """The copy of the files that all hosts share: a mounted folder or object storage, through fsspec."""
 
 import contextlib
+import errno
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +22,17 @@ def _modified_at(facts: dict[str, Any]) -> float:
     if when is None:
         return float("inf")  # Of unknown age, so never old enough to be removed.
     return float(when if isinstance(when, int | float) else when.timestamp())
+
+
+@contextlib.contextmanager
+def _as_os_errors() -> Iterator[None]:
+    """Each storage library has errors of its own, and callers are ready for those of a disk."""
+    try:
+        yield
+    except OSError:
+        raise
+    except Exception as error:
+        raise OSError(errno.EIO, f"files_url cannot be reached: {error}") from error
 
 
 class SharedFiles:
@@ -42,9 +55,11 @@ class SharedFiles:
     def _path(self, sha: str) -> str:
         return f"{self._root}/{sha[:2]}/{sha}"
 
+    @_as_os_errors()
     def has(self, sha: str) -> bool:
         return bool(self._system.exists(self._path(sha)))
 
+    @_as_os_errors()
     def put(self, sha: str, source: Path) -> None:
         target = self._path(sha)
         if self.has(sha):
@@ -61,9 +76,11 @@ class SharedFiles:
         else:
             self._system.put_file(str(source), target)
 
+    @_as_os_errors()
     def get(self, sha: str, target: Path) -> None:
         self._system.get_file(self._path(sha), str(target))
 
+    @_as_os_errors()
     def listing(self) -> dict[str, Stored]:
         """By file name, which is a hash but for a partial file."""
         found = {path.rpartition("/")[2]: facts for path, facts in self._system.find(self._root, detail=True).items()}
@@ -73,6 +90,7 @@ class SharedFiles:
             if not name.endswith(USED)
         }
 
+    @_as_os_errors()
     def used_at(self, name: str) -> float:
         times = [0.0]
         for path in self._path(name), self._path(name) + USED:
@@ -80,6 +98,7 @@ class SharedFiles:
                 times.append(_modified_at(self._system.info(path)))
         return max(times)
 
+    @_as_os_errors()
     def remove(self, name: str) -> None:
         for path in self._path(name), self._path(name) + USED:
             with contextlib.suppress(FileNotFoundError):
