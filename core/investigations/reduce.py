@@ -1,5 +1,6 @@
 """The smallest model that still shows a failure, and a version of it that can be sent to others."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from core.errors import Refused
@@ -7,6 +8,7 @@ from core.flags.inputs import is_dynamic
 from core.flags.parse import merge
 from core.investigations.deviation import deviation_in, suspicious_from, tolerance_for
 from core.investigations.fault import NUMBER_FAULTS
+from core.investigations.locate import locate
 from core.investigations.parts import Cutter, Part
 from core.investigations.records import RESULT_COLUMN, Evidence, Finding
 from core.investigations.shrink import Shrinker
@@ -19,18 +21,34 @@ WORDS: dict[Evidence, str] = {"same": "still fails", "good": "passes", "unclear"
 
 
 def reduce(trials: Trials, baseline: Trial) -> Finding:
+    # Parts are judged as tensors, where wrong detections can be a small error. So locate goes first.
+    suspects = locate(trials, baseline).nodes if trials.fault.in_numbers and baseline.judgement.detections else ()
     with trials.home.scratch() as scratch:
-        reduction = Reduction(trials, scratch)
+        reduction = Reduction(trials, scratch, suspects)
         part = reduction.smallest_part()
         return reduction.nothing_found() if part is None else reduction.conclude(part)
 
 
+def locate_by_parts(trials: Trials) -> Finding:
+    """An engine that fails has no tensors to look at, so parts of the model are built instead."""
+    with trials.home.scratch() as scratch:
+        reduction = Reduction(trials, scratch)
+        if (part := reduction.smallest_part()) is None:
+            return reduction.nothing_found()
+        label, finding = trials.fault.cell.runner.label, trials.fault.judgement.finding
+        return reduction.finding(part, f"The failure lies in {reduction.describe(part)}: there, {label} {finding}.")
+
+
 class Reduction:
-    def __init__(self, trials: Trials, folder: Path) -> None:
+    def __init__(self, trials: Trials, folder: Path, suspects: Sequence[str] = ()) -> None:
         self.trials, self.fault = trials, trials.fault
         trials.announce("Listing the model's nodes")
         self.cutter = Cutter(trials.home, self.fault, folder)
         self.graph = self.cutter.graph
+        cause = self.fault.judgement.explanation
+        located = [index for name in suspects for index in self.graph.named_in(name)]
+        self.named = located or self.graph.named_in(cause.node if cause else None)
+        self.start = [index for index in self.graph.varying if not located or index <= max(located)]
         self.notes: list[str] = []
         self.rows: dict[str, dict[str, str]] = {}
         self._parts: dict[frozenset[int], Part] = {}
@@ -61,13 +79,15 @@ class Reduction:
 
     def _settle_shapes(self) -> bool:
         """Parts get fixed shapes, unless the failure needs the profile. Return whether a cut can show it at all."""
-        if not any(map(is_dynamic, self.fault.model.info.inputs)):
+        dynamic, whole = any(map(is_dynamic, self.fault.model.info.inputs)), self.start == self.graph.varying
+        if whole and not dynamic:
             return True
-        for self.cutter.keep_dynamic, label in (False, "with fixed shapes"), (True, "with dynamic shapes"):
+        for keep_dynamic in (False, True) if dynamic else (False,):
+            self.cutter.keep_dynamic, shapes = keep_dynamic, f"{'dynamic' if keep_dynamic else 'fixed'} shapes"
             self._parts.clear()
-            part = self._cut(frozenset(self.graph.varying))
-            if part and self._try(part, f"The whole model, {label}") == "same":
-                self.notes.append(f"The failure shows {label}.")
+            part = self._cut(frozenset(self.start))
+            if part and self._try(part, f"{self.describe(part)}, with {shapes}") == "same":
+                self.notes += [f"The failure shows with {shapes}."] if dynamic else []
                 return True
         return False
 
@@ -87,8 +107,7 @@ class Reduction:
                 return False
             return good is None or self._on_good_runner(part, good, confirms=False) == "good"
 
-        cause = self.fault.judgement.explanation
-        shrinker = Shrinker(self.graph, fails, self.graph.named_in(cause.node if cause else None))
+        shrinker = Shrinker(self.graph, self.start, fails, self.named)
         try:
             shrinker.run()
         except OutOfBudget:

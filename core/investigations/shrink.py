@@ -11,23 +11,25 @@ EVEN_SHARE = 0.25
 """The part of the suspicion that is spread evenly, which keeps a misleading guess to two more tests."""
 
 
-def suspicion(graph: Graph, named: Collection[int]) -> list[float]:
-    """Weigh each varying node. Operator types share alike, so a lone Attention outweighs one Add of a thousand."""
-    counts = Counter(graph.nodes[index].op_type for index in graph.varying)
+def suspicion(graph: Graph, nodes: Sequence[int], named: Collection[int]) -> list[float]:
+    """Weigh each node. Operator types share alike, so a lone Attention outweighs one Add of a thousand."""
+    counts = Counter(graph.nodes[index].op_type for index in nodes)
     return [
-        EVEN_SHARE / len(graph.varying)
+        EVEN_SHARE / len(nodes)
         + (1 - EVEN_SHARE) / len(counts) / counts[graph.nodes[index].op_type]
         + (1 / len(named) if index in named else 0)
-        for index in graph.varying
+        for index in nodes
     ]
 
 
 class Shrinker:
     """`smallest` is always a set that is known to fail, so the search can be cut short at any test."""
 
-    def __init__(self, graph: Graph, fails: Callable[[frozenset[int]], bool], named: Collection[int] = ()) -> None:
-        self.graph, self.named = graph, named
-        self.smallest = frozenset(graph.varying)
+    def __init__(
+        self, graph: Graph, nodes: Sequence[int], fails: Callable[[frozenset[int]], bool], named: Collection[int] = ()
+    ) -> None:
+        self.graph, self.nodes, self.named = graph, nodes, named
+        self.smallest = frozenset(nodes)
         self._test = fails
         self._known = {self.smallest: True, frozenset[int](): False}
 
@@ -46,7 +48,7 @@ class Shrinker:
 
     def _last_needed(self) -> int:
         """Find the shortest start of the graph that fails, halving the suspicion with each test."""
-        order, weights = self.graph.varying, suspicion(self.graph, self.named)
+        order, weights = self.nodes, suspicion(self.graph, self.nodes, self.named)
         totals = [0.0, *itertools.accumulate(weights)]
         passes, fails = 0, len(order)
         while fails - passes > 1:

@@ -1,6 +1,6 @@
 """Narrows down where an error enters a graph, from measurements of a few tensors at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from core.investigations.graph import Graph
@@ -22,8 +22,9 @@ class Entry:
 
 
 class Trace:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, outputs: Collection[str] = ()) -> None:
+        """The model's `outputs` clear nothing: a lost detection is a small error beside boxes in pixels."""
+        self.graph, self.outputs = graph, outputs
         self.errors: dict[str, float] = {}
         self.unmeasurable: set[str] = set()
 
@@ -31,7 +32,7 @@ class Trace:
         graph, errors = self.graph, self.errors
         off = min((t for t in errors if errors[t] > limit), key=graph.producers.__getitem__, default=None)
         before = set(graph.upstream([graph.producers[off]]) if off else graph.varying)
-        right = [t for t in errors if errors[t] <= limit and graph.producers[t] in before]
+        right = [t for t in errors if errors[t] <= limit and graph.producers[t] in before and t not in self.outputs]
         cleared = set(graph.upstream(graph.producers[tensor] for tensor in right))
         nodes = sorted((before - cleared) | ({graph.producers[off]} if off else set()))
         feeding = [errors[t] for index in nodes for t in graph.nodes[index].inputs if t in errors]

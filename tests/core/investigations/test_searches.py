@@ -53,7 +53,7 @@ def test_installed_releases_are_tested_before_any_download():
 
 def shrunk(graph, needed, **options):
     tests = []
-    shrinker = Shrinker(graph, lambda nodes: tests.append(nodes) or needed <= nodes, **options)
+    shrinker = Shrinker(graph, graph.varying, lambda nodes: tests.append(nodes) or needed <= nodes, **options)
     shrinker.run()
     assert len(set(tests)) == len(tests)
     return shrinker.smallest, len(tests)
@@ -106,6 +106,12 @@ def test_an_error_that_one_branch_masks_is_still_traced_to_its_source():
     parents = [[], [0], [1], [2], [3], [4], [5], [6, 1], [7]]
     entry, _ = traced(graph_of(parents), lambda i: 0.5 if i in (1, 7, 8) else 0)
     assert entry.nodes == (1,)
+
+
+def test_an_output_with_only_a_small_error_clears_nothing():
+    trace = Trace(graph_of([[], [0], [1]]), outputs={"t2"})
+    trace.errors["t2"] = 0.003
+    assert trace.to_measure(0.02) == ["t0", "t1"]
 
 
 def test_nodes_whose_tensors_cannot_be_seen_stay_suspects():
