@@ -15,8 +15,8 @@ from pydantic import TypeAdapter, ValidationError
 from rich.console import Console
 from rich.live import Live
 
-from app.cli.results import _print, interruptible, table_of
-from app.cli.terminal import print_json, printable, say
+from app.cli.results import interruptible, print_text, table_of
+from app.cli.terminal import print_json, say
 from core.comparisons.changes import MAX_NAME_LENGTH
 from core.comparisons.create import Request
 from core.errors import Refused
@@ -153,6 +153,5 @@ def compare_on(url: str, request: Request, like: str | None, as_json: bool) -> N
     if as_json:
         print_json(answer)
     else:
-        _print(server.judged(answer["id"]))
-        print(printable(f"It is on the server: {answer['url']}"))
+        print_text(server.judged(answer["id"]), f"It is on the server: {answer['url']}")
     raise typer.Exit(answer["exit_code"])

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from app.views import navigation, text
+from app.views import export, navigation, text
 from core.examples.catalog import EXAMPLES, start_example
 from core.home import Home
 from core.jobs.inventory import missing_runners, size_text
@@ -36,6 +36,8 @@ def show(home: Home) -> None:
     st.caption(
         f"The examples use TensorRT-RTX, a separate NVIDIA product that is small and builds without a GPU.{terms}"
     )
+    with st.columns(2, gap="medium")[0]:
+        export.show_import(home)
     if chosen:
         with st.spinner("Starting"):
             navigation.open_results(start_example(home, chosen).id)

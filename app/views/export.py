@@ -9,6 +9,7 @@ from core.exports.issue import TRACKERS, Issue
 from core.exports.redact import model_warnings
 from core.home import Home
 
+OPEN = "export-open"
 DOWNLOADS: dict[Format, tuple[str, str, str]] = {
     "bundle": ("Bundle", "folder_zip", "A zip for NVIDIA: the reproducer, logs, report and issue text."),
     "html": ("Report", "description", "One HTML file that opens offline and prints well."),
@@ -19,10 +20,12 @@ DOWNLOADS: dict[Format, tuple[str, str, str]] = {
 
 def show(selection: Selection) -> None:
     if st.button("Export", icon=":material/download:"):
+        st.session_state[OPEN] = True
+    if st.session_state.get(OPEN):
         _dialog(selection)
 
 
-@st.dialog("Export", width="large")
+@st.dialog("Export", width="large", on_dismiss=lambda: st.session_state.pop(OPEN, None))
 def _dialog(selection: Selection) -> None:
     viewer, comparison = selection.viewer, selection.comparison
     private = ["script" if comparison.script else "model"] * viewer.sees_model
@@ -37,7 +40,8 @@ def _dialog(selection: Selection) -> None:
         text.notice("Some cells have not finished. An export made now shows them as cancelled.", "warning")
 
     for column, (format, (label, icon, about)) in zip(st.columns(len(DOWNLOADS)), DOWNLOADS.items(), strict=True):
-        url = f"{viewer.files_url}/export/{format}" + ("" if whole else "?without_model=1")
+        url = f"{viewer.files_url}/export/{format}?threshold={comparison.view.threshold:g}"
+        url += "" if whole else "&without_model=1"
         column.link_button(
             label,
             url,

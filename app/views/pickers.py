@@ -21,7 +21,7 @@ def pick_runners(home: Home, key: str, ticked: Sequence[str] | None = None) -> l
             if (row.runner.product == "rtx") == (product == "rtx"):
                 # An id has only letters, digits, dots and dashes, so it is safe as Markdown. A label may not be.
                 name = row.runner.id if row.entry.own else row.runner.label
-                state = "" if row.installation else f" :gray[· {size_text(row.entry.download_mb)} to install]"
+                state = "" if row.installation else f" (to install: {size_text(row.entry.download_mb)})"
                 if column.checkbox(
                     name + state,
                     bool(row.installation) if ticked is None else row.runner.id in ticked,

@@ -86,7 +86,7 @@ def _open_view(selection: Selection) -> dict[str, str]:
     """The threshold is not among these, since the link's copy of the comparison holds it."""
     view = {name: value for name, value in st.query_params.items() if name not in ("id", "threshold")}
     view["cells"] = "-".join(str(cell.number) for cell in selection.cells)
-    if tab := st.session_state.get("view"):
+    if tab := st.session_state.get("tab"):
         view["view"] = tab
     return view
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from core.comparisons.records import ModelFiles, StoredModel
+from core.comparisons.records import Comparison, ModelFiles, StoredModel
 from core.errors import Refused
 from core.home import Home
 from core.inputs.archives import unpack
@@ -36,6 +36,16 @@ def store_uploaded_model(home: Home, paths: Sequence[Path]) -> StoredModel:
             names = ", ".join(file.name for file in models[:5]) or "no file"
             raise Refused(f"Give exactly one .onnx file, with its weight files if it has any. Found: {names}.")
         return store_model(home, models[0])
+
+
+def require_files(home: Home, comparison: Comparison) -> None:
+    """Refuse to build for a comparison whose bundle came without its model or inputs."""
+    needed = [sha for sample in comparison.inputs.samples[:1] for sha in sample.tensors.values()]
+    needed += [
+        subject.file for subject in (comparison.model.files if comparison.model else None, comparison.script) if subject
+    ]
+    if not all(map(home.files.has, needed)):
+        raise Refused(f"{comparison.name} was imported without its model or inputs, so nothing can be built for it.")
 
 
 def place_model(home: Home, files: ModelFiles, folder: Path) -> Path:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from core.detections import tolerances as limits
 from core.detections.boxes import Detections, Floats, Mask, Size, iou
@@ -219,6 +218,9 @@ class _Picture:
 
 
 def _best_matching(allowed: Mask, worth: Floats) -> list[tuple[int, int]]:
+    # SciPy takes half a second to import, and a stored verdict is read without it.
+    from scipy.optimize import linear_sum_assignment
+
     rows, columns = np.flatnonzero(allowed.any(axis=1)), np.flatnonzero(allowed.any(axis=0))
     block = np.ix_(rows, columns)
     first, second = linear_sum_assignment(np.where(allowed[block], worth[block], 0), maximize=True)

@@ -58,6 +58,6 @@ def shell_text(command: Sequence[str], effective: Effective, *, multiline: bool 
     """Quote a command for a POSIX shell, with the environment variables that it needs in front."""
     if not command:
         return ""
-    variables = [f"{name}={shlex.quote(value)}" for name, value in effective.settings.environment.items()]
+    variables = [f"{shlex.quote(name)}={shlex.quote(value)}" for name, value in effective.settings.environment.items()]
     program, *arguments = map(shlex.quote, command)
     return (" \\\n  " if multiline else " ").join([" ".join([*variables, program]), *arguments])

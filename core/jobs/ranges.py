@@ -1,7 +1,11 @@
 """The FP16 range check, as a job: which of the reference's tensors would overflow on these inputs."""
 
-from core.comparisons.model_files import place_model
+import time
+
+from core.comparisons.model_files import place_model, require_files
 from core.comparisons.records import Comparison, Hash, ModelFiles
+from core.comparisons.storage import POLL_S
+from core.errors import Refused
 from core.home import Home
 from core.jobs import queue
 from core.jobs.client import ensure_job_process
@@ -29,11 +33,13 @@ class Ranges(Trouble):
 
 
 def _job_of(comparison: Comparison) -> RangeJob:
-    assert comparison.model
+    if comparison.model is None:
+        raise Refused(f"{comparison.name} is a script, and has no graph to check.")
     return RangeJob(model=comparison.model.files, samples=tuple(s.tensors for s in comparison.inputs.samples))
 
 
 def start_range_check(home: Home, comparison: Comparison) -> str:
+    require_files(home, comparison)
     job = _job_of(comparison)
     key = digest("ranges", job)
     with home.database.writing() as connection:
@@ -42,6 +48,15 @@ def start_range_check(home: Home, comparison: Comparison) -> str:
         )
     ensure_job_process(home)
     return job_id
+
+
+def check_ranges(home: Home, comparison: Comparison) -> Ranges:
+    """Run the check, or find it done, and wait for its result."""
+    job_id = start_range_check(home, comparison)
+    while (job := queue.read_job(home, job_id)).state != "done":
+        ensure_job_process(home)
+        time.sleep(POLL_S)
+    return Ranges.model_validate_json(job.result) if job.result else Ranges(trouble="It was cancelled.")
 
 
 def range_check_of(home: Home, comparison: Comparison) -> JobRow | None:

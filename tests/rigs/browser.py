@@ -70,4 +70,4 @@ def page(browser):
         context.set_default_timeout(PATIENCE_MS)
         tab = context.new_page()
         yield tab
-        assert tab.get_by_test_id("stException").count() == 0
+        assert tab.get_by_test_id("stException").count() == 0, "The server's log has the traceback."
