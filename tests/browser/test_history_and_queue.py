@@ -26,6 +26,7 @@ def test_a_comparison_is_found_renamed_and_deleted(bench, server, page, tmp_path
     page.get_by_role("button", name="Delete for good").click()
     expect(page.get_by_text("No comparison has such a name.")).to_be_visible()
 
+    page.reload()
     page.get_by_role("button", name="Disk use").click()
     expect(page.get_by_text("Engines, which can be built again")).to_be_visible()
 
