@@ -28,7 +28,7 @@ bench: .venv/.dev
 
 # Pins what pyproject.toml has gained. With ARGS=--upgrade, moves every pin forward.
 constraints: .venv/.runtime
-	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--quiet --no-header --no-annotate --output-file constraints.txt $(ARGS)
 
 $(BIN)/pip:

@@ -31,7 +31,12 @@ class Home:
         self.settings = read_settings(self.settings_file)
         self.catalog = Catalog(self.settings.runners)
         runners = Path(os.environ.get("TRTDIFF_RUNNERS") or self.path / "runners").expanduser().absolute()
-        self.site = site or Site(folder=str(runners), docker_host=os.environ.get("DOCKER_HOST") or None)
+        certificates = os.environ.get("DOCKER_CERT_PATH") or str(Path.home() / ".docker")
+        self.site = site or Site(
+            folder=str(runners),
+            docker_host=os.environ.get("DOCKER_HOST") or None,
+            tls_folder=certificates if os.environ.get("DOCKER_TLS_VERIFY") else None,
+        )
 
     @staticmethod
     def default_path() -> Path:

@@ -5,8 +5,6 @@ ARG BASE_IMAGE=python:3.12-slim-bookworm
 FROM ${BASE_IMAGE} AS build
 ARG PIP_INDEX_URL
 COPY . /source
-# The S3 client needs an older python-dateutil than the one that is pinned.
-RUN sed --in-place '/^python-dateutil==/d' /source/constraints.txt
 RUN python3 -m pip install --no-cache-dir --disable-pip-version-check --ignore-installed --root /staged \
     --break-system-packages --no-warn-script-location --constraint /source/constraints.txt "/source[s3,oidc]"
 

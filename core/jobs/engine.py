@@ -49,7 +49,13 @@ class Engine:
         self._concurrency: dict[str, int] = {}
         if only_slots is not None:
             DBOS.listen_queues(sorted({slot.id for slot in only_slots}))
-        DBOS.launch()
+        try:
+            DBOS.launch()
+        except Exception:
+            # DBOS's file may be damaged, or made by a newer SQLite. The next start fills a new one from the job rows.
+            for file in home.path.glob("dbos.sqlite*"):
+                file.unlink()
+            raise
 
     def open_queue(self, slot: Slot) -> None:
         if self._concurrency.get(slot.id) != slot.concurrency:

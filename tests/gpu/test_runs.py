@@ -1,9 +1,16 @@
 """Real engines on a real GPU, through the product."""
 
+import numpy as np
 import pytest
 
 from core.comparisons import changes
 from core.engines.layers import read_layers
+from core.jobs.slots import available_slots, installation_on
+from runners import execute
+from runners.execute import WORKER
+from runners.installations import launcher_for
+from runners.job import Job
+from runners.launch import Launch
 from tests.paths import CASES
 from tests.rigs import models
 from tests.rigs.homes import verdicts
@@ -96,3 +103,27 @@ def test_an_fp16_overflow_is_wrong_until_its_nodes_stay_in_fp32(gpu_bench, needs
     judged = gpu_bench.compare(RUNS / "fp16-overflow.onnx", runners=["rtx-1.5"], flag_sets=flag_sets)
     assert verdicts(judged) == ["wrong", "match"]
     assert judged.of(judged.comparison.matrix[0]).nan == 0
+
+
+def test_the_allocator_for_data_dependent_outputs_gives_the_same_numbers(gpu_bench, gpu_runner, tmp_path, monkeypatch):
+    """TensorRT-RTX builds no such output, so a copy of the worker takes that path for an ordinary one."""
+    (tmp_path / "copy").mkdir()
+    source = WORKER.read_text()
+    assert source.count("if -1 in shape:") == 1
+    (tmp_path / "copy/worker.py").write_text(source.replace("if -1 in shape:", "if True:"))
+    monkeypatch.setattr(execute, "WORKER", tmp_path / "copy/worker.py")
+    model, feeds = models.external_weights(tmp_path / "model.onnx")
+    np.save(tmp_path / "x.npy", feeds["x"])
+    slot = available_slots(gpu_bench.home)[0]
+    found = installation_on(gpu_bench.home, slot, gpu_runner)
+    job = Job(product=found.runner.product, model=model.name, batches=({"x": "x.npy"},) * 2)
+    outcome = execute.run_job(launcher_for(found, slot.site), job, Launch("allocator", tmp_path, (), gpu=slot.gpu.uuid))
+    assert outcome.ok, outcome
+    np.testing.assert_allclose(np.load(tmp_path / "result/outputs/1/0.npy"), feeds["x"] + models.normal(64), atol=1e-6)
+
+
+def test_a_release_that_refuses_this_gpu_is_unavailable_and_no_regression(gpu_bench, needs_runners):
+    needs_runners("rtx-1.7")
+    judged = gpu_bench.compare(RUNS / "gridsample-opset20.onnx", tensors=GRID, runners=["rtx-1.7"])
+    on_hopper = judged.comparison.matrix[0].result.outcome.observed.compute_capability == "9.0"
+    assert verdicts(judged) == ["unavailable" if on_hopper else "match"], judged.summary

@@ -31,17 +31,22 @@ def unpacked(bundle, folder):
 
 
 def python_of(bench, runner_id):
+    """Return the command that starts a runner's interpreter."""
     found = installation_on(bench.home, available_slots(bench.home)[0], runner_id)
     if not found.python:
         pytest.skip(f"{runner_id} as a Python environment")
-    return Path(bench.home.site.folder, found.python)
+    return [
+        "env",
+        *(f"{name}={value}" for name, value in found.environment.items()),
+        Path(bench.home.site.folder, found.python),
+    ]
 
 
 def reproduce(python, folder, *arguments, gpu=False):
     """Run a bundle's reproducer where it cannot import trtdiff."""
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     environment |= {} if gpu else {"CUDA_VISIBLE_DEVICES": ""}
-    command = [python, "reproduce.py", *map(str, arguments)]
+    command = [*python, "reproduce.py", *map(str, arguments)]
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert "Traceback" not in done.stderr, done.stderr
     return done

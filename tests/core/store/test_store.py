@@ -10,7 +10,6 @@ from core.errors import NotFound, Refused
 from core.store.database import Database
 from core.store.files import Files
 from core.store.tables import memos, metadata
-from tests.rigs.postgres import postgres  # noqa: F401
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
