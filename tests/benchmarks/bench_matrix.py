@@ -61,7 +61,7 @@ def cold_matrix(runners, model, folder):
         f"  Polygraphy in a loop {theirs_s:6.1f} s\n  trtdiff compare      {ours_s:6.1f} s   {ours_s / theirs_s:.2f}x"
     )
     before, after = min(row.started_at for row in rows) - started, ended - max(row.finished_at for row in rows)
-    print(f"  last round: {before:.1f} s before the first job, {after:.1f} s after the last")
+    print(f"  last round: {ours[-1]:.1f} s, with {before:.1f} s before the first job, {after:.1f} s after the last")
     print(f"  its jobs took {sum(r.finished_at - r.started_at for r in rows):.1f} s on two slots, ", end="")
     print(f"{sum(cell['build_s'] for cell in cells):.1f} s of that in the builder")
 

@@ -21,6 +21,7 @@ from tests.rigs.runners import provide
 DETECTIONS = CASES / "detections"
 ROUNDS, CELLS, LOG_LINES, CROWD = 7, 40, 400_000, 20
 FINISHED = "[data-test-script-state=notRunning]"
+DETAIL = FINISHED, "[data-testid=stImage] img", "[data-testid=stDataFrame] canvas"
 
 
 def opening_s(browser, url, *selectors):
@@ -127,7 +128,7 @@ def main():
         url = f"{server.url}/results?id={large.id}"
 
         empty_s = empty_page_s(browser, folder)
-        matrix_s, whole_s = opening_s(browser, url, "button.cell", FINISHED)
+        matrix_s, *_, whole_s = opening_s(browser, url, "button.cell", *DETAIL)
         print(f"an empty Streamlit page  {empty_s:5.2f} s")
         print(f"{CELLS} cells: the matrix     {matrix_s:5.2f} s  {matrix_s / empty_s:.2f}x")
         print(f"{CELLS} cells: the whole page {whole_s:5.2f} s  {whole_s / empty_s:.2f}x")
@@ -136,7 +137,7 @@ def main():
         for stored, more in (10, 8), (10_000, 9_990):
             copy(bench.home, small, more)
             history_s = opening_s(browser, f"{server.url}/history", "text=attention-head64", FINISHED)[-1]
-            results_s = opening_s(browser, url, "button.cell", FINISHED)[-1]
+            results_s = opening_s(browser, url, "button.cell", *DETAIL)[-1]
             print(f"{stored:6,} comparisons: history {history_s:.2f} s, results {results_s:.2f} s")
         crowd(browser, server, bench)
 
