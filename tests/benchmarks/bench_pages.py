@@ -95,24 +95,27 @@ def _search(page, words):
 
 
 def crowd(browser, server, bench):
+    """Everyone watches 200 real builds for a minute. Then the rest are cancelled, and every page must show the end."""
     flag_sets = [f"--memPoolSize=workspace:{1000 + number}" for number in range(50)]
-    comparison = bench.create(CASES / "builds/buried-attention.onnx", flag_sets=flag_sets[:1])
+    comparison = bench.create(CASES / "builds/buried-attention.onnx", flag_sets=flag_sets)
+    small = {"viewport": {"width": 800, "height": 500}, "reduced_motion": "reduce"}
     with contextlib.ExitStack() as stack:
-        pages = [stack.enter_context(browser.new_context()).new_page() for _ in range(CROWD)]
-        changes.extend(bench.home, comparison.id, flag_sets=flag_sets[1:])
-        started = time.perf_counter()
+        pages = [stack.enter_context(browser.new_context(**small)).new_page() for _ in range(CROWD)]
         for page in pages:
             page.goto(f"{server.url}/results?id={comparison.id}", wait_until="commit")
         for page in pages:
             page.locator("button.cell").first.wait_for(timeout=300_000)
         waiting = sum(not cell.finished for cell in storage.load(bench.home, comparison.id).matrix)
-        judged = bench.finish(comparison)
+        pages[0].wait_for_timeout(60_000)
+        started, judged = time.perf_counter(), bench.finish(changes.cancel(bench.home, comparison.id))
         for page in pages:
             page.locator(".finding", has_text=judged.summary).wait_for(timeout=300_000)
+        ended_s = time.perf_counter() - started
         errors = sum(page.get_by_test_id("stException").count() for page in pages)
-    logged = server.log.read_text() + (bench.path / "jobs.log").read_text()
-    print(f"{CROWD} browsers on {len(judged.comparison.matrix)} cells, {waiting} still waiting once all were open")
-    print(f"  all saw the end after {time.perf_counter() - started:.0f} s; errors on pages: {errors}, ", end="")
+        logged = server.log.read_text() + (bench.path / "jobs.log").read_text()
+    built = sum(not cell.cancelled for cell in judged.comparison.matrix)
+    print(f"{CROWD} browsers on 200 cells: {waiting} waited once all were open, and {built} were done a minute later")
+    print(f"  every page showed the end within {ended_s:.0f} s; errors on pages: {errors}, ", end="")
     print(f"tracebacks: {logged.count('Traceback')}, locked database: {logged.count('locked')}")
 
 
