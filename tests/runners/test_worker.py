@@ -6,12 +6,13 @@ import sys
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 
 from runners import execute, worker
 from runners.execute import WORKER, LogWriter, run_job
 from runners.job import Job
-from runners.launch import Launch
+from runners.launch import Launch, Limits
 from runners.outcome import read_outcome
 from runners.venv import VenvLauncher
 from tests.rigs import models
@@ -104,3 +105,19 @@ def test_a_log_past_its_limit_keeps_its_start_and_its_end(monkeypatch):
     log.close()
     lines = file.getvalue().decode().splitlines()
     assert (lines[0], lines[5], lines[-1]) == ("line    0", "[99,900 bytes of this log are left out here]", "line 9999")
+
+
+def test_the_time_limit_starts_with_the_model_and_ends_a_run_that_never_would(tmp_path):
+    flag, count = models.value("go", models.T.BOOL, []), models.value("count", models.T.INT64, [])
+    carried = [models.value(name, models.T.FLOAT, []) for name in ("before", "after")]
+    nodes = [models.node("Identity", ["go"], ["again"]), models.node("Sin", ["before"], ["after"])]
+    body = onnx.helper.make_graph(
+        nodes, "body", [count, flag, carried[0]], [models.value("again", models.T.BOOL, []), carried[1]]
+    )
+    loop = models.node("Loop", ["", "true", "one"], ["y"], body=body)
+    weights = [models.constant("true", True, bool), models.constant("one", 1)]
+    models.save(tmp_path / "model.onnx", [loop], [], [models.value("y", models.T.FLOAT, [])], weights)
+    launch = Launch("endless", tmp_path, (), limits=Limits(timeout_s=0.01))
+    outcome = run_job(VenvLauncher(sys.executable), Job(product="ort", model="model.onnx", batches=({},)), launch)
+    assert outcome.exit.cause == "timeout"
+    assert outcome.stage in ("load", "run")
