@@ -94,7 +94,7 @@ def _arguments(words: list[str]) -> list[tuple[str, str | None, list[str]]]:
     for word in words:
         name, equals, value = word.lstrip("-").partition("=")
         # A forum turns two dashes into one, and a route's knobs have one of their own.
-        if word.startswith("--") or (word.startswith("-") and (name.lower() in KNOWN or not arguments)):
+        if word.startswith("--") or (word.startswith("-") and name.lower() in KNOWN):
             arguments.append((name, value if equals else None, []))
         elif arguments:
             arguments[-1][2].append(word)
@@ -222,9 +222,10 @@ def parse_flags(text: str) -> FlagSet:
     if words[:1] == ["default"]:
         del words[0]
     reader, notes = _Reader(), []
-    if TF32_OFF in before:
-        before.remove(TF32_OFF)
-        reader.options["noTF32"] = True
+    for part in before, words:
+        while TF32_OFF in part:
+            part.remove(TF32_OFF)
+            reader.options["noTF32"] = True
     if before:
         notes.append(f"Dropped what stands before the program's name: {' '.join(before)[:200]}")
     for argument in _arguments(words):
@@ -245,6 +246,9 @@ def _changed(flags: FlagSet, changes: Mapping[str, FormValue]) -> FlagSet:
             options.pop(flag.name, None)
         else:
             options[flag.name] = flag.kind == "switch" or _read(flag, text)
+            # The canonical spelling hides the trap, so no cell could warn of it later.
+            if flag.name == "memPoolSize" and (trap := next(_unit_traps(text), None)):
+                raise Refused(trap)
     return flags.replace(options=options)
 
 

@@ -13,10 +13,10 @@ TYPOGRAPHY = str.maketrans(
     | dict.fromkeys("`\u200b\ufeff", " ")
 )
 FRAME = re.compile(r"&&&& (?:RUNNING|PASSED|FAILED)[^#\n]{0,200}#?")
-CONTINUATION = re.compile(r"[\\^][ \t]*(?:\r?\n|$)|(?<!\S)[\\^](?!\S)")
+CONTINUATION = re.compile(r"[\\^][ \t]*(?:\r?\n|$)|(?<!\S)[\\^](?=\s|--|$)")
 TOKEN = re.compile(
     r"""
-      (?P<skipped> \s+ | \#[^\n]* | \|[^\n]* | ; | [\d&]?>>?(?:&\d|[ \t]*[^\s-]\S*)? | &&? | \$(?!\S) )
+      (?P<skipped> \s+ | (?P<aside>[\#|][^\n]*) | ; | [\d&]?>>?(?:&\d|[ \t]*[^\s-]\S*)? | &&? | \$(?!\S) )
     | (?P<word> (?: '[^']*' | "[^"]*" | [^\s'"|;] )+ )
     | (?P<unclosed> ['"] )
     """,
@@ -24,7 +24,9 @@ TOKEN = re.compile(
 )
 QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 VARIABLE = re.compile(r"\$(?:\{[^}]{0,80}\}?|\([^)]{0,80}\)?|\w{1,80}|[@*])")
-PROGRAM = re.compile(r"(?:[^-].*[/\\]|[/\\])?(?:trtexec|tensorrt_rtx)(?:\.exe)?")
+PROGRAM = re.compile(r"!?(?:[^-].*[/\\]|[/\\])?(?:trtexec|tensorrt_rtx)(?:\.exe)?")
+COMMAND_START = re.compile(r"(?<![^\s/\\])(?:trtexec|tensorrt_rtx)(?:\.exe)?\s+-")
+LOOP_END = "done"
 
 
 def split_words(text: str) -> list[str]:
@@ -32,8 +34,13 @@ def split_words(text: str) -> list[str]:
     if len(text) > MAX_TEXT_CHARS:
         raise Refused(f"The flags are {len(text):,} characters long; the limit is {MAX_TEXT_CHARS:,}.")
     text = CONTINUATION.sub(" ", FRAME.sub(" ", text.translate(TYPOGRAPHY)))
-    words = []
-    for token in TOKEN.finditer(text.replace("\\*", "*")):
+    text, words, at = text.replace("\\*", "*").strip(), [], 0
+    while token := TOKEN.search(text, at):
+        at = token.end()
+        # A one-line field loses line ends, and root's prompt is a #, so the last comment or pipe may hide a command.
+        hides = token["aside"] and at == len(text) and not (words and "\n" in text)
+        if hides and (command := COMMAND_START.search(text, token.start())):
+            at = command.start()
         if token["unclosed"]:
             raise Refused(f"A {token['unclosed']} in the flags is never closed. Add the closing quote.")
         if word := token["word"]:
@@ -47,6 +54,10 @@ def split_words(text: str) -> list[str]:
 def split_command(text: str) -> tuple[list[str], list[str]]:
     """Return what stands before the program's name, such as variables or `docker run`, and the arguments."""
     words = split_words(text)
+    if sum(word.startswith("--onnx") for word in words) > 1 and sum(map(bool, map(PROGRAM.fullmatch, words))) > 1:
+        raise Refused("The text holds several build commands, and a flag set is one build. Add them one at a time.")
+    if words[-1:] == [LOOP_END] and any(map(PROGRAM.fullmatch, words)):
+        words.pop()
     start = next((index for index, word in enumerate(words) if PROGRAM.fullmatch(word)), 0)
     if start and words[0].startswith("-"):
         start = 0

@@ -62,6 +62,12 @@ def test_a_build_and_a_run_command_together_make_one_set_that_runs():
         ("$ trtexec --fp16 > $LOG 2>&1 &", "--fp16"),
         ("trtexec --fp16 2>&1 | tee -a log # --bf16", "--fp16"),
         ("trtexec --onnx=<model> --fp16", "--fp16"),
+        ("# /usr/bin/trtexec --fp16\n", "--fp16"),
+        ("# build it\n# trtexec --fp16", "--fp16"),
+        ("# build it trtexec --fp16 | tee log trtexec --loadEngine=e --shapes=x:2", "--fp16 --shapes=x:2"),
+        ("# trtexec --bf16\ntrtexec --fp16\n# trtexec --noTF32", "--fp16"),
+        ("!trtexec \\--fp16 \\--vc\ndone", "--fp16 --versionCompatible"),
+        ("NVIDIA_TF32_OVERRIDE=0 --fp16", "--noTF32 --fp16"),
         ("C:\\Program Files\\trtexec.exe ^\r\n --onnx=C:\\a.onnx ^\r\n --fp16", "--fp16"),
         ("trtexec \\ --fp16 \\ --vc", "--fp16 --versionCompatible"),
         ("docker run --rm --gpus all image trtexec --fp16", "--fp16"),
@@ -94,6 +100,8 @@ def test_text_is_read_as_people_paste_it(pasted, canonical):
         ("--verbose banana", "banana is not a flag"),
         ("--onnx=m.onnx fp16", "Did you mean --fp16"),
         ("--onnx=m.onnx -quantize_ppg=off", "--setBuildRoute=-quantize_ppg=off"),
+        ("-quantize_ppg=off", "--setBuildRoute=-quantize_ppg=off"),
+        ("trtexec --onnx=a --fp16\ntrtexec --onnx=a --noTF32", "several build commands"),
         ("--workspace=4096", "--memPoolSize"),
         ("--calib=table", "does not calibrate"),
         ("--builderOptimizationLevel=9", "from -1 to 5, and got 9"),
@@ -147,6 +155,13 @@ def test_a_sweep_varies_one_flag():
     assert sweep("--noTF32", "noTF32", ["on", "off"]) == ["--noTF32", ""]
     with pytest.raises(Refused, match="on or off"):
         sweep("", "fp16", ["maybe"])
+
+
+def test_a_form_and_a_sweep_refuse_a_unit_that_would_silently_mean_bytes():
+    with pytest.raises(Refused, match="want 4096M"):
+        with_options({"memPoolSize": "workspace:4096MiB"})
+    with pytest.raises(Refused, match="want 8G"):
+        sweep("", "memPoolSize", ["workspace:1G", "workspace:8GB"])
 
 
 def test_a_form_leaves_out_empty_fields_and_keeps_zero():
