@@ -37,6 +37,7 @@ NODES = [
     re.compile(r"failed\. (\S+) has no runners"),
     re.compile(r"implementation for node (.+?)\.?\s*(?:\)|$)"),
 ]
+UNNAMED_NODE = re.compile(r'While parsing node number \d+ \[(\w+) -> "([^"]+)"\]')
 OPERATOR = re.compile(r"and operator: (\w+)|While parsing node number \d+ \[(\w+) ->")
 NAMES = re.compile(r"""\{ForeignNode\[.*?\]\}|\(Unnamed Layer\* \d+\)( \[[\w ]+\])?|"[^"]*"|'[^']*'|\S*/\S*""")
 NUMBERS = re.compile(r"\b0x[0-9a-fA-F]+|-?\d+(?:\.\d+)?(?:[,x] ?-?\d+)*")
@@ -124,8 +125,10 @@ def _first_match(patterns: Iterable[re.Pattern[str]], texts: Iterable[str]) -> s
 
 
 def node_in(texts: Iterable[str]) -> str | None:
-    """Return the first node, layer or fused region that these messages name."""
-    return _first_match(NODES, texts)
+    """Return the first node, layer or fused region that these messages name. An unnamed node is OPERATOR_OUTPUT."""
+    texts = list(texts)
+    unnamed = ("_".join(found.groups()) for text in texts if (found := UNNAMED_NODE.search(text)))
+    return _first_match(NODES, texts) or next(unnamed, None)
 
 
 def _gist(text: str) -> str:

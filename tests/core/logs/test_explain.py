@@ -187,3 +187,14 @@ def test_an_unknown_error_keeps_its_words_and_its_fingerprint_ignores_names_and_
 def test_a_broad_signature_tells_its_faults_apart():
     one, other = (explain([f"MyelinCheckException: a.cpp:1: CHECK({check}) failed."]) for check in ("a", "b"))
     assert one.signature == other.signature and one.fingerprint != other.fingerprint
+
+
+def test_an_unnamed_node_is_known_by_its_operator_and_output():
+    messages = [
+        'ModelImporter.cpp:139: While parsing node number 8 [Det -> "d"]:',
+        "ModelImporter.cpp:141: --- Begin node ---\nNode name: ",
+        "ModelImporter.cpp:142: --- End node ---",
+        "ModelImporter.cpp:150: ERROR: onnxOpCheckers.cpp:1115 In function checkDet:\n[8] false",
+        "In node 8 with name:  and operator: Det (checkDet): UNSUPPORTED_NODE: false",
+    ]
+    assert explain(messages).node == "Det_d"
