@@ -8,7 +8,7 @@ from core.comparisons import storage
 from core.home import Home
 from core.housekeeping.references import hashes_in, in_portions
 from core.housekeeping.tidy import remove_unnamed_files
-from core.store.tables import cells, comparisons, jobs, shares
+from core.store.tables import cells, comparisons, jobs, memos, shares
 
 
 def delete_comparisons(home: Home, comparison_ids: Sequence[str]) -> int:
@@ -23,8 +23,7 @@ def delete_comparisons(home: Home, comparison_ids: Sequence[str]) -> int:
             released[sha] = max(released.get(sha, 0), stored_at or 0)
 
     with home.database.writing() as connection:
-        for comparison_id in comparison_ids:
-            storage.read(connection, comparison_id)
+        models = {found.model.files.file for id_ in comparison_ids if (found := storage.read(connection, id_)).model}
         for ids in in_portions(_with_trials(connection, comparison_ids)):
             for row in connection.execute(comparisons.select().where(comparisons.c.id.in_(ids))):
                 # A comparison's inputs are stored after it is dated, and before its jobs are queued.
@@ -42,7 +41,20 @@ def delete_comparisons(home: Home, comparison_ids: Sequence[str]) -> int:
             for job in connection.execute(jobs.select().where(unused)):
                 release([job.result], job.finished_at)
             connection.execute(jobs.delete().where(unused))
+        if not all(connection.scalar(sa.select(sa.exists().where(comparisons.c.record.contains(m)))) for m in models):
+            _forget_verdicts(connection)
     return remove_unnamed_files(home, released)
+
+
+def _forget_verdicts(connection: sa.Connection) -> None:
+    """Cached verdicts and graph outlines hold a model's names and figures, and do not say whose they are.
+
+    So all of them go when a model does, and the others' are worked out again on reading. A memo that names a file
+    goes with that file.
+    """
+    keys = [memo.key for memo in connection.execute(memos.select()) if not hashes_in([memo.value])]
+    for portion in in_portions(keys):
+        connection.execute(memos.delete().where(memos.c.key.in_(portion)))
 
 
 def _with_trials(connection: sa.Connection, comparison_ids: Sequence[str]) -> set[str]:
