@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from core.errors import Refused
 from core.home import Home
 from runners.gpus import Gpu, engine_gpus
-from runners.installations import Installation, Site, installed, launcher_for
+from runners.installations import IN_CONTAINERS, Installation, Site, installed, launcher_for, ways_to_install
 from runners.records import digest
 
 
@@ -55,6 +55,13 @@ def probe_engine(home: Home, name: str) -> list[Gpu]:
     return known_gpus(home, name) or []
 
 
+def _image_way(home: Home, name: str, runner_id: str) -> str:
+    way = ways_to_install(home.catalog.get(runner_id))[0]
+    if way not in IN_CONTAINERS:
+        raise Refused(f"{runner_id} is an interpreter of this machine, and the engine {name} only runs images.")
+    return way
+
+
 def install_on_engine(
     home: Home,
     name: str,
@@ -66,10 +73,15 @@ def install_on_engine(
     from runners.install import install
 
     site, gpus = site_of(home, name), known_gpus(home, name)
-    entry = home.catalog.get(runner_id)
-    if entry.runner.id == "ort" or (entry.own and not entry.own.image):
-        raise Refused(f"{runner_id} is an interpreter of this machine, and the engine {name} only runs images.")
+    _image_way(home, name, runner_id)
     done = install(home.catalog, site, runner_id, None, gpus[0].uuid if gpus else None, on_progress, should_stop)
     if gpus is None and (found := probe_engine(home, name)):
         return install(home.catalog, site, runner_id, None, found[0].uuid, on_progress, should_stop)
     return done
+
+
+def remove_from_engine(home: Home, name: str, runner_id: str) -> bool:
+    """Say if the runner was there. This host's own copy stays. Raises RunnerUnavailable."""
+    from runners.install import uninstall
+
+    return uninstall(home.catalog, site_of(home, name), runner_id, _image_way(home, name, runner_id))
