@@ -87,6 +87,9 @@ def run_script(plan: Json, case: Json, folder: Path) -> Outcome:
     if not script.is_file():
         stop(f"This bundle was made without the script. Put it at {plan['script']}.")
     status = launch(["-X", "faulthandler", str(script), *shlex.split(case["arguments"])], folder, case["timeout_s"])
+    last_line = (folder / "log.txt").read_bytes().strip().rpartition(b"\n")[2].decode(errors="replace")
+    if status == 1 and last_line.startswith("ModuleNotFoundError: "):
+        return "unavailable", f"The script needs a package that this Python lacks. {last_line}"
     return ended_badly(status, "run") or ("failed" if status else "passed", f"It exited with {status}.")
 
 
