@@ -40,6 +40,24 @@ def check_fit(source: str, tensor: TensorInfo, shape: Shape) -> None:
         raise Refused(f"{given}, but the model fixes it as {wanted}. Follow that, or export with dynamic axes.")
 
 
+def followers(named: Mapping[str, Shape], model: ModelInfo) -> dict[str, Shape]:
+    """Return the shapes of other inputs that these settle, through dimensions of the same name beyond the batch."""
+    tensors = [tensor for tensor in model.inputs if tensor.shape and not tensor.is_shape_tensor]
+    symbols = {
+        key: size
+        for tensor in tensors
+        for key, size in zip(declared_shape(tensor, 0), named.get(tensor.name, ()), strict=False)
+        if isinstance(key, str)
+    }
+    found = {}
+    for tensor in tensors:
+        declared = declared_shape(tensor, 0)
+        sizes = [key if isinstance(key, int) else symbols.get(key or "") for key in declared]
+        if tensor.name not in named and None not in sizes and any(key in symbols for key in declared[1:]):
+            found[tensor.name] = tuple(size or 0 for size in sizes)
+    return found
+
+
 def _matches(pattern: str, name: str) -> bool:
     head, star, tail = pattern.partition("*")
     return bool(star) and name.startswith(head) and name[len(head) :].endswith(tail)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from core.errors import Refused
 from core.flags.flag import Flag, Options
-from core.flags.inputs import by_input, declared_shape, is_dynamic
+from core.flags.inputs import by_input, declared_shape, followers, is_dynamic
 from core.flags.table import BOUND_FLAGS, DROPPED, FLAGS, MAX_PROFILES, REFUSED
 from core.flags.values import pairs, shapes_in, shapes_text, size_bytes
 from core.flags.words import split_command
@@ -85,7 +85,8 @@ def _hints(flags: FlagSet) -> Iterator[tuple[str, dict[str, Shape]]]:
 
 def shape_hints(flags: FlagSet, model: ModelInfo) -> dict[str, Shape]:
     """Return the hints by the model's own input names. Refuses a name or shape that the model does not take."""
-    return {name: shape for flag, shapes in _hints(flags) for name, shape in by_input(flag, shapes, model).items()}
+    named = {name: shape for flag, shapes in _hints(flags) for name, shape in by_input(flag, shapes, model).items()}
+    return named | followers(named, model)
 
 
 def _arguments(words: list[str]) -> list[tuple[str, str | None, list[str]]]:

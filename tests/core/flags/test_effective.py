@@ -235,6 +235,11 @@ def test_hints_resolve_patterns():
     assert shape_hints(parse_flags("--optShapes=im*:4x3x64x64"), DFINE) == {"images": (4, 3, 64, 64)}
 
 
+def test_an_input_that_the_flags_leave_out_is_made_up_with_the_sizes_that_it_shares():
+    text = model(ids=("batch", "length"), mask=("batch", "length"), other=("batch", "points"))
+    assert shape_hints(parse_flags("--shapes=ids:2x16"), text) == {"ids": (2, 16), "mask": (2, 16)}
+
+
 def test_the_offered_profile_runs_n_samples():
     assert batches(effective(batch_profile(DFINE, SAMPLE, 16))) == (1, 16, 16)
     assert batches(effective(batch_profile(DFINE, SAMPLE, 16, pinned=True)), "sizes") == (16, 16, 16)

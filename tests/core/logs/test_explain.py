@@ -198,3 +198,11 @@ def test_an_unnamed_node_is_known_by_its_operator_and_output():
         "In node 8 with name:  and operator: Det (checkDet): UNSUPPORTED_NODE: false",
     ]
     assert explain(messages).node == "Det_d"
+
+
+def test_a_workspace_that_is_too_small_for_the_compiler_blames_the_flags():
+    message = (
+        "IBuilder::buildSerializedNetwork: Error Code 1: Myelin ([tactic.cpp:1654: enumerate_tactics] Tactic "
+        "Selection: no tactics to implement the operation within workspace limit."
+    )
+    assert (explain([message]).signature, explain([message]).blames) == ("workspace", "flags")
