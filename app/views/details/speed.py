@@ -21,7 +21,7 @@ def show(selection: Selection) -> None:
         st.altair_chart(bars(rows, measure, QUARTILES if measure == LATENCY else None), width=820)
     if LATENCY in measures:
         st.caption(
-            "The median of up to 40 runs of one batch, on the GPU and without copies. The line spans the usual ones."
+            "The median of up to 40 runs of one batch, on the GPU and without copies. The line spans their middle half."
         )
     elif measures:
         st.caption("There is no latency, since no engine has run here.")
