@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+from pydantic import ValidationError
 
 from core.comparisons.model_files import converted_model, place_model
 from core.comparisons.records import Batch, Cell, Hash, ModelFiles, Result, Script
@@ -15,14 +16,19 @@ from core.jobs.blame import setup_fault, worth_keeping
 from core.jobs.builds import Build, find_build, keep_build
 from core.jobs.queue import JobRow, Turn
 from core.store.locks import file_lock
-from runners.execute import LOG_FILE, Progress, run_job, run_logged
+from runners.execute import LOG_FILE, WORKER, Progress, run_job, run_logged
 from runners.installations import Installation, launcher_for
 from runners.job import Job
-from runners.launch import RESULT_FOLDER, Launch, Limits
+from runners.launch import RESULT_FOLDER, Launch, Limits, RunnerUnavailable
 from runners.outcome import Observed, Outcome
 from runners.records import Record, digest
 
 LOAD_MARK = b"] [I] === load ===\n"
+DESCRIBE = """
+import importlib, json, sys, worker
+print(json.dumps(worker.describe_runtime(importlib.import_module(worker.MODULES[sys.argv[1]]), sys.argv[1])))
+"""
+DESCRIBE_S = 60
 
 
 class CellJob(Record):
@@ -106,12 +112,26 @@ class CellRun:
         self.turn.report(Progress(stage="run"))
         launch = self._launch("-X", "faulthandler", "script.py", *shlex.split(self.job.arguments))
         exit = run_logged(self.launcher, launch, should_stop=self.turn.should_stop)
-        gpu = self.slot.gpu
-        observed = Observed(
-            version=self.job.installation.runner.version, gpu=gpu and gpu.name, driver=gpu and gpu.driver
-        )
+        log, gpu = self._store(self.folder / LOG_FILE), self.slot.gpu
+        observed = self._describe_runner().replace(gpu=gpu and gpu.name, driver=gpu and gpu.driver)
         outcome = Outcome(exit=exit, stage=None if exit.code == 0 else "run", observed=observed)
-        return Result(outcome=outcome, trouble=self._fault(outcome), log=self._store(self.folder / LOG_FILE))
+        return Result(outcome=outcome, trouble=self._fault(outcome), log=log)
+
+    def _describe_runner(self) -> Observed:
+        """A script reports nothing of its surroundings, and NVIDIA's issue templates ask for them."""
+        runner, said = self.job.installation.runner, bytearray()
+        pinned = Observed(version=runner.version)
+        if runner.product == "ort" or self.turn.should_stop():
+            return pinned
+        with self.home.scratch() as folder:
+            shutil.copyfile(WORKER, folder / WORKER.name)
+            limits = self.job.limits.replace(timeout_s=DESCRIBE_S)
+            launch = Launch(self.name, folder, ["-c", DESCRIBE, runner.product], gpu=self.gpu, limits=limits)
+            try:
+                self.launcher.run(launch, said.extend, self.turn.should_stop)
+                return Observed.model_validate_json(said.strip().rpartition(b"\n")[2])
+            except (RunnerUnavailable, ValidationError):
+                return pinned
 
     def model(self) -> Result:
         job = self.job
