@@ -1,11 +1,17 @@
 """trtdiff export and trtdiff import."""
 
+import shutil
+import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from app.cli.terminal import ComparisonId, Json, say
+
+STANDARD_OUTPUT = ("-", "/dev/stdout")
+"""Opening the second by name would replace the file that the shell has redirected it to."""
 
 
 def register(app: typer.Typer) -> None:
@@ -20,7 +26,8 @@ def export_comparison(
         typer.Option(help="A report, a zip with a reproducer, Markdown for NVIDIA's tracker, or a table."),
     ] = "bundle",
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default, named after the comparison.")
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="- is standard output.  [default: from the name]"),
     ] = None,
     without_model: Annotated[
         bool, typer.Option("--without-model", help="Leave out the model, the pictures and the input tensors.")
@@ -35,12 +42,19 @@ def export_comparison(
     home = Home()
     comparison = storage.load(home, comparison_id)
     output = (output or Path(file_name(comparison, format))).expanduser()
-    export(home, comparison, format, output, with_model=not without_model, with_pictures=not without_model)
+    write = partial(export, home, comparison, format, with_model=not without_model, with_pictures=not without_model)
+    if str(output) in STANDARD_OUTPUT:
+        with home.scratch() as scratch:
+            write(scratch / "export")
+            with (scratch / "export").open("rb") as file:
+                shutil.copyfileobj(file, sys.stdout.buffer)
+    else:
+        write(output)
+        say(f"Wrote {output}")
     if not comparison.finished:
         say("Some cells have not finished. The export shows them as cancelled.")
     for warning in model_warnings(comparison) if format == "bundle" and not without_model else ():
         say(warning)
-    say(f"Wrote {output}")
 
 
 def import_comparison(
