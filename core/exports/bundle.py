@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from core.errors import Refused
-from core.exports.commands import input_files, install_command, trtexec_script
+from core.exports.commands import input_files, install_command, reproduce_command, trtexec_script
 from core.exports.contents import Contents, Slots
 from core.exports.issue import issue_text
 from core.exports.manifest import CHECKSUMS, FORMAT, MANIFEST, VERSION, Manifest
@@ -100,7 +100,7 @@ def _readme(contents: Contents) -> str:
         .read_text("utf-8")
         .format(
             finding=prose(contents.judged.summary),
-            commands=block("\n".join(filter(None, [install, "python3 reproduce.py"])), "sh"),
+            commands=block("\n".join(filter(None, [install, reproduce_command(contents)])), "sh"),
             left_out=f"Left out of this bundle: {names}. " * bool(names) + "Folders with nothing to hold are absent.",
             limit=size_text(MAX_POLYGRAPHY_BYTES),
         )
