@@ -56,19 +56,19 @@ def _check_shapes(decoder: Decoder, outputs: Outputs, batch: int) -> None:
     boxes = outputs[columns.output]
     if boxes.ndim == 2 and columns.batch_index is None and batch != 1:
         raise _wrong_shape(columns.output, boxes.shape, (batch, *boxes.shape))
-    rows = _as_rows(columns, outputs, columns.output).shape[-2]
+    rows = as_rows(columns, outputs, columns.output).shape[-2]
     for name, width in columns.widths().items():
-        *leading, found_rows, found_width = _as_rows(columns, outputs, name).shape
+        *leading, found_rows, found_width = as_rows(columns, outputs, name).shape
         if found_rows != rows or found_width < width:
             wanted = (rows, max(width, found_width))[:: -1 if columns.row_axis == 2 else 1]
             raise _wrong_shape(name, outputs[name].shape, (*leading, *wanted)[: outputs[name].ndim])
 
 
 def _wrong_shape(name: str, shape: Shape, expected: Shape) -> Undecodable:
-    return Undecodable(f"The output {name} has the shape {spell_shape(shape)}, not {spell_shape(expected)}.")
+    return Undecodable(f"The shape of {name} is {spell_shape(shape)}, not {spell_shape(expected)}.")
 
 
-def _as_rows(columns: Columns, outputs: Outputs, name: str) -> NDArray[Any]:
+def as_rows(columns: Columns, outputs: Outputs, name: str) -> NDArray[Any]:
     """View an output as [..., rows, columns]."""
     tensor = outputs[name]
     if tensor.ndim < outputs[columns.output].ndim:
@@ -77,7 +77,7 @@ def _as_rows(columns: Columns, outputs: Outputs, name: str) -> NDArray[Any]:
 
 
 def _tables(columns: Columns, outputs: Outputs, slot: int) -> Tables:
-    tables = {name: _as_rows(columns, outputs, name) for name in columns.widths()}
+    tables = {name: as_rows(columns, outputs, name) for name in columns.widths()}
     if columns.batch_index is not None:
         own = tables[columns.output][:, columns.batch_index] == slot
         return {name: table[own] for name, table in tables.items()}

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from core.detections.boxes import Size
+from core.detections.boxes import Floats, Size
 from core.detections.columns import PREFIX, Columns, parse_columns
+from core.detections.decode import as_rows
 from core.detections.evidence import Evidence, Outputs, Shape, declared_shape, spell_shape, strides_for
 from core.detections.families.tables import is_ultralytics_rtdetr
 from core.detections.layouts import BY_HAND, LAYOUTS, ClassIds, Decoder
@@ -52,6 +53,8 @@ def decoder_named(text: str, model: ModelInfo, outputs: Outputs | None, size: Si
         columns = _with_output(seen, parse_columns(text))
         problem = _misfit(seen, columns)
         name, reason = BY_HAND, "You mapped the columns."
+    if columns and not problem and (doubt := _contradiction(seen, columns)):
+        raise Refused(f"The layout {text[:200]} does not fit the reference's values: {doubt}.")
     if columns is None or problem:
         found = ", ".join(f"{output} {spell_shape(shape)}" for output, shape in list(seen.shapes.items())[:8])
         raise Refused(
@@ -123,6 +126,28 @@ def _misfit(seen: Evidence, columns: Columns) -> str | None:
             return f"it reads {needed + _lacks_a_class(columns, name)} columns of {name}"
     if columns.box_form == "grid" and not strides_for(rows, seen.size):
         return f"it needs one row for each grid cell of a {seen.size[0]} × {seen.size[1]} input"
+    return None
+
+
+def _contradiction(seen: Evidence, columns: Columns) -> str | None:
+    """Catch a mapping that takes coordinates for scores or labels. It would pass an engine that detects nothing."""
+
+    def values(name: str | None, chosen: slice) -> Floats:
+        name = name or columns.output
+        if name not in seen.outputs or columns.output not in seen.outputs:
+            return np.zeros(0)
+        table = as_rows(columns, seen.outputs, name)[..., chosen]
+        if columns.count_output in seen.outputs and table.ndim == 3 and len(table):
+            # Rows past the count may hold anything.
+            table = table[0, : max(0, int(np.nan_to_num(seen.outputs[columns.count_output].ravel()[:1].sum())))]
+        return np.asarray(table[np.isfinite(table)], np.float64)
+
+    if columns.label is not None and (values(columns.label_output, slice(columns.label, columns.label + 1)) % 1).any():
+        return "the labels are not whole numbers"
+    spans = [slice(columns.score, columns.score + 1)] if columns.score is not None else []
+    spans += [slice(*columns.classes)] if columns.classes else []
+    if columns.activation == "none" and any((values(columns.score_output, span) > 1.001).any() for span in spans):
+        return "the scores go above 1"
     return None
 
 

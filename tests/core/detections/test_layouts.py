@@ -116,7 +116,7 @@ def test_a_missing_or_misshapen_output_is_named(layout):
         with pytest.raises(Undecodable, match=f"{name} is missing"):
             decode(decoder_of(layout), {key: value for key, value in healthy.items() if key != name}, 1, SIZE)
         for misshapen in (tensor[None], tensor[..., :-1]):
-            with pytest.raises(Undecodable, match=r"has the shape \[.*\], not \[.*\]"):
+            with pytest.raises(Undecodable, match=r"is \[.*\], not \[.*\]"):
                 decode(decoder_of(layout), healthy | {name: misshapen}, 1, SIZE)
 
 
