@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from app.views import text
-from app.views.uploads import one_saved
+from app.views.uploads import one_saved, saved
 from core.comparisons.imported import ResultFile
 from core.home import Home
 from core.jobs.inventory import download_terms, missing_runners, runner_rows, size_text
@@ -58,8 +58,15 @@ def install_notice(home: Home, runner_ids: Sequence[str]) -> bool:
 def pick_result(home: Home, key: str) -> ResultFile | None:
     st.caption("For a Jetson, DeepStream or any machine that cannot be a runner. It must have seen the same inputs.")
     left, right = st.columns(2)
-    outputs = left.file_uploader("Outputs: trtexec --exportOutput, Polygraphy JSON or .npz", key=f"{key}-outputs")
+    outputs = left.file_uploader(
+        "Outputs: trtexec or Polygraphy JSON, or .npz",
+        accept_multiple_files=True,
+        key=f"{key}-outputs",
+        help="What `--exportOutput` or `--save-outputs` wrote: one file, or one for each inference, in order.",
+    )
     log = right.file_uploader("Its log, which gives the version (optional)", key=f"{key}-log")
-    path = one_saved(home, f"{key}-outputs", outputs)
-    label = st.text_input("Column heading", key=f"{key}-label", placeholder=path.stem if path else "jetson-orin")
-    return ResultFile(label.strip() or path.stem, path, one_saved(home, f"{key}-log", log)) if path else None
+    paths = saved(home, f"{key}-outputs", outputs)
+    label = st.text_input("Column heading", key=f"{key}-label", placeholder=paths[0].stem if paths else "jetson-orin")
+    if not paths:
+        return None
+    return ResultFile(label.strip() or paths[0].stem, paths[0], one_saved(home, f"{key}-log", log), tuple(paths[1:]))

@@ -74,10 +74,6 @@ def pick_preprocessing(home: Home, model: ModelInfo, pictures: Sequence[Path]) -
                 if value != shown:
                     overrides[field] = value
         recipe = recipe_for(model, preset, overrides)
-        how = f"letterbox, {recipe.anchor}" if recipe.resize == "letterbox" else recipe.resize
-        text.muted(
-            f"{counted(count, 'picture')} → {recipe.width} × {recipe.height}, {how}, {recipe.channels.upper()}. "
-            "Every cell gets the same bytes."
-        )
+        text.muted(f"{counted(count, 'picture')} → {recipe.outline}. Every cell gets the same bytes.")
     right.image(canvas(image, recipe), caption="What the network sees", width="stretch")
     return preset, overrides, recipe

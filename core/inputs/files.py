@@ -8,7 +8,7 @@ from core.errors import Refused
 
 def open_file(path: Path, name: str | None = None) -> BinaryIO:
     """Open a regular file that has something in it."""
-    name = name or path.name
+    name = name or path.name or str(path)
     try:
         if not path.exists():
             raise Refused(f"{name} does not exist. Check the path.")

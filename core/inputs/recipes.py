@@ -91,6 +91,12 @@ class Recipe(Record):
         return self.layout.startswith("N")
 
     @property
+    def outline(self) -> str:
+        """The gist, for a sentence: 640 × 640, letterbox, top-left, RGB."""
+        how = f"letterbox, {self.anchor}" if self.resize == "letterbox" else self.resize
+        return f"{self.width} × {self.height}, {how}, {self.channels.upper()}"
+
+    @property
     def shape(self) -> Shape:
         """The shape of one picture's tensor."""
         sizes = {"N": 1, "C": 1 if self.channels == "gray" else 3, "H": self.height, "W": self.width}
