@@ -50,6 +50,13 @@ class Home:
     def files(self) -> Files:
         return Files(self.folder("files"), self.settings.files_url)
 
+    @property
+    def migration_note(self) -> str | None:
+        """Say so if results lie in the SQLite file while the settings name PostgreSQL."""
+        if self.settings.has_workers and self.sqlite_file.exists():
+            return f"The comparisons in {self.sqlite_file} are not in the team's database yet. Run: trtdiff migrate"
+        return None
+
     def folder(self, name: str) -> Path:
         (self.path / name).mkdir(exist_ok=True)
         return self.path / name

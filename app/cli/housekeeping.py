@@ -26,6 +26,8 @@ def history(
 
     home = Home()
     found = [storage.load(home, id_) for id_ in storage.recent(home, search=" ".join(words or ()), limit=limit)]
+    if home.migration_note:
+        say(home.migration_note)
     if as_json:
         facts = {"id", "name", "created_at"}
         print_json({"comparisons": [one.model_dump(include=facts) | {"finished": one.finished} for one in found]})

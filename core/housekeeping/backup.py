@@ -39,6 +39,8 @@ class Manifest(Record):
 
 def back_up(home: Home, target: Path) -> Manifest:
     """Write the results as they stand at one moment. Jobs go on meanwhile. Engines and runners are left out."""
+    if home.migration_note:
+        raise Refused(f"A backup made now would not be whole. {home.migration_note}")
     if target.exists():
         raise Refused(f"{target} exists, and a backup never replaces a file. Choose another name.")
     if not target.parent.is_dir():

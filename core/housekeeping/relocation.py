@@ -16,8 +16,8 @@ RETIRED_SUFFIX = ".migrated"
 def relocate(home: Home) -> tuple[int, int]:
     """Copy what the new places lack, and return how many rows and files that was. It can be run again."""
     settings = home.settings
-    if not (settings.has_workers or settings.files_url):
-        raise Refused(f"There is nowhere to copy to. Set database_url and files_url in {home.settings_file}.")
+    if not settings.files_url:
+        raise Refused(f"There is nowhere to copy the files to. Set database_url and files_url in {home.settings_file}.")
     if not (settings.has_workers and home.sqlite_file.exists()):
         return 0, _copy_files(home)
     old = Database(f"sqlite:///{home.sqlite_file}", home.folder("locks"))

@@ -23,7 +23,12 @@ def remove_unnamed_files(home: Home, released: Mapping[str, float] | None = None
 
     `released` gives, for what deleted rows named, when those rows last stored it. Such a file needs no grace unless
     someone else has stored it since.
+
+    That this database does not name a file proves nothing where another may: before `trtdiff migrate`, and on a host
+    that has a team's `files_url` and lacks its `database_url`.
     """
+    if home.migration_note:
+        return 0
     with home.database.files_lock(wait=False) as held:
         if not held:
             return 0
@@ -41,7 +46,8 @@ def remove_unnamed_files(home: Home, released: Mapping[str, float] | None = None
                 limits |= {sha: max(build.used_at, limits.get(sha, 0)) for sha in hashes_in(build)}
             else:
                 named |= hashes_in(build)
-        limits = {sha: max(limits.get(sha, 0), stale_at) for sha in stored.keys() - named}
+        ours = stored.keys() & limits.keys() if home.files.shared and not home.settings.has_workers else stored.keys()
+        limits = {sha: max(limits.get(sha, 0), stale_at) for sha in ours - named}
         doomed = {sha for sha, limit in limits.items() if stored[sha].used_at <= limit}
         _forget_memos(home, doomed)
         return sum(stored[sha].size_bytes for sha in doomed if home.files.remove(sha, unused_since=limits[sha]))
