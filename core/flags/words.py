@@ -34,7 +34,8 @@ def split_words(text: str) -> list[str]:
     if len(text) > MAX_TEXT_CHARS:
         raise Refused(f"The flags are {len(text):,} characters long; the limit is {MAX_TEXT_CHARS:,}.")
     text = CONTINUATION.sub(" ", FRAME.sub(" ", text.translate(TYPOGRAPHY)))
-    text, words, at = text.replace("\\*", "*").strip(), [], 0
+    text, at = text.replace("\\*", "*").strip(), 0
+    words: list[str] = []
     while token := TOKEN.search(text, at):
         at = token.end()
         # A one-line field loses line ends, and root's prompt is a #, so the last comment or pipe may hide a command.

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from core.errors import Refused
 from core.flags import table
+from core.flags.lines import split_flag_sets
 from core.flags.parse import FlagSet, merge, parse_flags, sweep, with_options
 from core.flags.table import DROPPED, FLAGS, REFUSED
 from tests.paths import ROOT
@@ -141,6 +142,14 @@ def test_traps_keep_trtexecs_meaning_and_draw_a_warning(text, canonical, warning
     flags = parse_flags(text)
     assert flags == parse_flags(canonical)
     assert warning in " ".join(flags.warnings)
+
+
+def test_among_several_sets_a_run_command_stays_with_its_build():
+    text = (
+        "--noTF32\r\n\n# half\ntrtexec --onnx=a \\ \n --saveEngine=e --fp16 --skipInference\n\n"
+        "trtexec --loadEngine=e \\\n --shapes=x:2\ndone\ndefault"
+    )
+    assert [parse_flags(one).text for one in split_flag_sets(text)] == ["--noTF32", "--fp16 --shapes=x:2", ""]
 
 
 def test_later_flags_win_a_merge():
