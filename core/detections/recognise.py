@@ -16,6 +16,8 @@ _COCO_BY_CLASS_COUNT: dict[int, ClassIds] = {80: "coco80", 91: "coco91"}
 _LAST_COCO_ID = {"coco80": 79, "coco91": 90}
 _TELLING_COCO_ID = 60
 """Custom models seldom have this many classes."""
+_SELECTS_BY_VALUE = "NonMax|NonZero|Compress|Unique|Greater|Less|Loop|If|Scan|NMS|::"
+"""Operators after which a tensor's length can depend on the picture. The last stands for any plugin."""
 
 
 def recognise(model: ModelInfo, outputs: Outputs | None, size: Size) -> Decoder | None:
@@ -137,9 +139,10 @@ def _contradiction(seen: Evidence, columns: Columns) -> str | None:
         if name not in seen.outputs or columns.output not in seen.outputs:
             return np.zeros(0)
         table = as_rows(columns, seen.outputs, name)[..., chosen]
-        if columns.count_output in seen.outputs and table.ndim == 3 and len(table):
+        counts = seen.outputs.get(columns.count_output or "")
+        if counts is not None and table.ndim == 3 and len(table):
             # Rows past the count may hold anything.
-            table = table[0, : max(0, int(np.nan_to_num(seen.outputs[columns.count_output].ravel()[:1].sum())))]
+            table = table[0][np.arange(table.shape[1]) < counts.ravel()[:1].sum()]
         return np.asarray(table[np.isfinite(table)], np.float64)
 
     if columns.label is not None and (values(columns.label_output, slice(columns.label, columns.label + 1)) % 1).any():
@@ -187,6 +190,9 @@ def _expected_shapes(seen: Evidence, columns: Columns) -> dict[str, Shape]:
     declared = next(declared_shape(tensor) for tensor in seen.model.outputs if tensor.name == columns.output)
     row_axis = rank - 1 if columns.row_axis == 2 else rank - 2
     rows_vary = declared != (*(declared or ())[:row_axis], seen.row_count(columns), *(declared or ())[row_axis + 1 :])
+    # Exporters often leave the rows unnamed or symbolic where only the input's size decides them.
+    may_select_rows = rank == 2 or columns.graph_nms or seen.uses(_SELECTS_BY_VALUE)
+    rows_vary = rows_vary and (may_select_rows or columns.output not in seen.outputs)
     expected: dict[str, Shape] = {}
     for name, shape in shapes.items():
         free = {0} if rank == 3 else set()
