@@ -1,7 +1,7 @@
 # Every target sets up .venv first, and needs only Python 3.11 or newer.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --progress-bar off --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: run test test-gpu lint bench constraints
 

@@ -572,6 +572,18 @@ def run_batches(job: Json, journal: Journal, infer: Callable[[dict[str, Array]],
         journal.event("progress", phase="Running", fraction=round((index + 1) / len(job["batches"]), 3))
 
 
+def load_plugin(trt: Any, name: str, path: str) -> None:
+    """A library registers its plugins when it is opened, or else offers them to the registry."""
+    try:
+        library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
+    except OSError as error:
+        reason = str(error).removeprefix(f"{path}: ")
+        raise Stop(f"The plugin library {name} cannot be loaded ({reason}). Build it for this runner.") from error
+    if hasattr(library, "getCreators"):
+        registry = trt.get_plugin_registry()
+        registry.load_library(path)
+
+
 def run_tensorrt(trt: Any, job: Json, journal: Journal) -> None:
     cuda = None
     try:
@@ -582,11 +594,8 @@ def run_tensorrt(trt: Any, job: Json, journal: Journal) -> None:
             raise
     logger = make_logger(trt, journal)
     trt.init_libnvinfer_plugins(logger, "")
-    for file in job["plugin_files"]:
-        path = str(Path(file).resolve())
-        if hasattr(ctypes.CDLL(path, ctypes.RTLD_GLOBAL), "getCreators"):
-            registry = trt.get_plugin_registry()
-            registry.load_library(path)
+    for name, file in zip(job["settings"]["plugins"], job["plugin_files"], strict=True):
+        load_plugin(trt, name, str(Path(file).resolve()))
 
     if job["engine"]:
         plan = Path(job["engine"])

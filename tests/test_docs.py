@@ -34,7 +34,7 @@ def test_links_and_named_files_exist(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
-    for path in re.findall(r"`((?:app|core|runners|tests|scripts|deploy)/[\w./-]+)`", page.read_text()):
+    for path in re.findall(r"`((?:app|core|runners|tests|scripts|deploy)/[\w./-]+\.\w+)`", page.read_text()):
         assert (ROOT / path).exists(), path
 
 

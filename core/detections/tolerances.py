@@ -27,7 +27,7 @@ TOLERANCES: Mapping[Precision, Tolerance] = {
     #                      score: same, wrong, typical; box: same, wrong, typical; rounding, offset
     "fp32":      Tolerance(0.005, 0.05, 0.03,    0.005, 0.05, 0.02,    0.001, 0.0005),
     "tf32":      Tolerance(0.010, 0.10, 0.04,    0.010, 0.10, 0.03,    0.001, 0.0005),
-    "fp16":      Tolerance(0.020, 0.10, 0.05,    0.020, 0.15, 0.04,    0.002, 0.001),
+    "fp16":      Tolerance(0.020, 0.10, 0.05,    0.020, 0.10, 0.04,    0.002, 0.001),
     "bf16":      Tolerance(0.020, 0.15, 0.07,    0.030, 0.20, 0.06,    0.008, 0.004),
     "quantized": Tolerance(0.020, 0.15, 0.08,    0.050, 0.25, 0.08,    0.008, 0.004),
 }  # fmt: skip

@@ -164,7 +164,7 @@ class _Planner:
         if not _holds(bounds, shape):
             raise Refused(
                 f"The input {name} would run as {fed}, outside its profile ({range_text(bounds)}). "
-                "Widen the profile or change the input."
+                "Widen the profile. Every cell gets the same inputs, so another size needs a new comparison."
             )
         if shape != wanted and name in self.asked:
             raise Refused(f"--shapes asks for {name} as {asked}, but its data makes {fed}. Change one of the two.")

@@ -84,6 +84,13 @@ def test_a_script_gets_each_releases_own_outcome_and_can_be_bisected(bench, scri
     assert (found["last_good"], found["first_bad"], found["builds"]) == ("rtx-1.6", "rtx-1.7", 1)
 
 
+def test_a_script_that_imports_what_the_runner_lacks_is_no_fault_of_the_runtime(bench, tmp_path):
+    (tmp_path / "full.py").write_text("import tensorrt")
+    assert (
+        bench.json("script", tmp_path / "full.py", "--runner=rtx-1.6", exit=3)["cells"][0]["verdict"] == "unavailable"
+    )
+
+
 def test_only_the_command_line_runs_a_script_and_never_one_from_a_bundle(bench, scripted, tmp_path):
     judged = judge(bench.home, storage.load(bench.home, scripted["id"]))
     with pytest.raises(Refused, match="only from the command line"):

@@ -81,6 +81,7 @@ def test_a_terminal_gets_progress_while_json_stays_clean(bench):
         (FUSED.read_bytes(), ["--timeout=0"], "timeout"),
         (FUSED.read_bytes(), ["--layout=yolov99"], "yolov99"),
         (FUSED.read_bytes(), [f"--result=a={DETECTIONS}/rounded.json"], "never saw"),
+        (FUSED.read_bytes(), [FRAME, f"--result=a={DETECTIONS}/rounded.json", "--flags=--fp16"], "no runner"),
         (ATTENTION.read_bytes(), [FRAME], "takes no picture"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
