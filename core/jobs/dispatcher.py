@@ -17,7 +17,9 @@ from core.jobs.kinds import execute
 from core.jobs.slots import LOCAL_HOST, Slot
 from core.store.tables import jobs
 
-TICK_S, AUDIT_S, RETRY_S = 0.05, 10.0, 1.0
+TICK_S, AUDIT_S, RETRY_S = 0.1, 10.0, 1.0
+FREEING_S = 0.4
+"""DBOS frees a slot a moment after its job has ended."""
 RESERVE_S, SWEEP_S, HOUSE_S = 0.5, 2.0, 5.0
 
 log = logging.getLogger(__name__)
@@ -33,7 +35,7 @@ class Dispatcher:
         self.janitor = Janitor(home, host)
         self.executing: set[tuple[str, int]] = set()
         self._handed: set[tuple[str, int]] = set()
-        self._audited_at = 0.0
+        self._audited_at = self._ended_at = 0.0
         # What a killed process left.
         shutil.rmtree(home.folder("work"), ignore_errors=True)
         self.janitor.keep_reserve()
@@ -56,6 +58,7 @@ class Dispatcher:
             execute(self.home, job_id, turn)
         finally:
             self.executing.discard((job_id, turn))
+            self._ended_at = time.monotonic()
 
     def ticks(self) -> Iterator[bool]:
         """Hand over what is new, for ever, and yield each time whether any job is unfinished."""
@@ -79,6 +82,8 @@ class Dispatcher:
                         self.janitor.watch(job)
                         self.engine.enqueue(job)
         self._handed = set(turns)
+        if turns and time.monotonic() - self._ended_at < FREEING_S:
+            self.engine.wake()
         if time.monotonic() - self._audited_at > AUDIT_S:
             self._audited_at = time.monotonic()
             self._revive(turns)

@@ -11,7 +11,8 @@ from core.jobs.slots import Slot
 
 # By default DBOS hashes the source, and jobs left by another version would stay pending for ever.
 APPLICATION_VERSION = "1"
-POLL_S = 0.1
+POLL_S = 1.0
+"""Only a fallback: queues are woken when a job arrives or ends, which costs an idle process nothing."""
 MAX_RECOVERIES = 10
 ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 KEEP_WORKFLOWS = timedelta(days=1)
@@ -70,6 +71,10 @@ class Engine:
         with SetWorkflowID(f"{job.id}-{job.turn}"), SetEnqueueOptions(priority=job.priority):
             DBOS.enqueue_workflow(job.slot.id, self._workflow, job.id, job.turn)
         DBOS.wake_queue(job.slot.id)
+
+    def wake(self) -> None:
+        for slot_id in self._concurrency:
+            DBOS.wake_queue(slot_id)
 
     def ended(self, turns: Sequence[tuple[str, int]]) -> list[tuple[str, int]]:
         """Return the turns whose workflows are over."""
