@@ -24,11 +24,13 @@ def import_page():
 
 def test_the_dialog_offers_each_viewer_only_what_they_may_see(bench):
     comparison = bench.compare(CASES / "builds/attention-head64.onnx", runners=["rtx-1.7"]).comparison
-    for sees_all, query in (True, ""), (False, "?without_model=1"):
+    for sees_all, query in (True, ""), (False, "&without_model=1"):
         page = AppTest.from_function(export_page, args=(comparison.id, sees_all), default_timeout=90).run()
         page.button[0].click().run()
         urls = [button.proto.url for button in page.get("link_button")]
-        assert urls[:4] == [f"files/export/{format}{query}" for format in ("bundle", "html", "issue", "csv")]
+        assert urls[:4] == [
+            f"files/export/{format}?threshold=0.45{query}" for format in ("bundle", "html", "issue", "csv")
+        ]
         assert page.code[0].value.startswith("[BUG] TensorRT-RTX 1.7")
         assert ("it is not included" in page.code[1].value) != sees_all
 

@@ -101,6 +101,7 @@ FRAGMENTS = {
     "tactic-skipped": "Skipping tactic 0x0 due to exception something",
     "assertion": "Error Code 2: Internal Error (Assertion engine != nullptr failed. )",
     "settings-refused": "IBuilderConfig::setFlag: Error Code 3: API Usage Error (Parameter check failed",
+    "missing-module": "ModuleNotFoundError: No module named 'tensorrt'",
     "onnxruntime": "[ONNXRuntimeError] : 9 : NOT_IMPLEMENTED : Could not find an implementation for Abs(13)",
     "segfault": "Fatal Python error: Segmentation fault",
     "aborted": "Fatal Python error: Aborted",
