@@ -23,6 +23,10 @@ def commands_in(block):
     return [words[1:] for words in commands]
 
 
+def all_commands(*pages):
+    return [words for page in pages for _, block, _ in BLOCK.findall(page.read_text()) for words in commands_in(block)]
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
@@ -39,9 +43,7 @@ def test_links_and_named_files_exist(page):
 
 
 def test_every_command_in_the_manual_is_well_formed():
-    commands = [
-        words for page in PAGES for _, block, _ in BLOCK.findall(page.read_text()) for words in commands_in(block)
-    ]
+    commands = all_commands(*PAGES)
     assert len(commands) > 50
     for words in commands:
         command, rest = typer.main.get_command(app), ["serve", *words] if words[0].startswith("-") else words
@@ -51,17 +53,25 @@ def test_every_command_in_the_manual_is_well_formed():
         command.make_context(command.name, list(rest))
 
 
-def test_the_first_triage_runs_as_written(new_bench, tmp_path):
+def test_the_first_triage_and_the_export_and_share_commands_run_as_written(new_bench, tmp_path):
     bench, comparison_id = new_bench(DOCKER_HOST="unix:///nonexistent"), None
     for folder in "core", "tests":
         (tmp_path / folder).symlink_to(ROOT / folder)
+
+    def run(words):
+        done = bench.run(*(comparison_id if word == "ID" else word for word in words), cwd=tmp_path)
+        judges = words[0] in ("compare", "show", "extend", "script", "import", "ranges")
+        assert done.returncode in ((0, 1) if judges else (0,)), (words, done.stdout, done.stderr)
+        if "-o" in words and (out := words[words.index("-o") + 1]) != "-":
+            assert (tmp_path / out).stat().st_size
+        return done.stdout
+
     for language, block, promise in BLOCK.findall((ROOT / "docs/triage.md").read_text()):
         for words in commands_in(block) if language == "sh" else ():
-            done = bench.run(*(comparison_id if word == "ID" else word for word in words), cwd=tmp_path)
-            judges = words[0] in ("compare", "show", "extend", "script", "import", "ranges")
-            assert done.returncode in ((0, 1) if judges else (0,)), (words, done.stdout, done.stderr)
+            printed = run(words)
             if words[0] in ("compare", "script"):
-                comparison_id = re.search(r"Comparison (\w+)\.", done.stdout)[1]
-            if "-o" in words:
-                assert (tmp_path / words[words.index("-o") + 1]).stat().st_size
-        assert not promise or promise in done.stdout
+                comparison_id = re.search(r"Comparison (\w+)\.", printed)[1]
+        assert promise in printed
+    for words in all_commands(ROOT / "docs/exports.md", ROOT / "docs/sharing.md"):
+        if words[0] != "serve":
+            run(words)

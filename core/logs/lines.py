@@ -6,7 +6,6 @@ from typing import Literal
 Severity = Literal["V", "I", "W", "E", "F"]
 SEVERITIES: tuple[Severity, ...] = ("V", "I", "W", "E", "F")
 """Mildest first."""
-SEVERITY_NAMES: dict[Severity, str] = {"V": "verbose", "I": "info", "W": "warning", "E": "error", "F": "fatal"}
 
 # trtexec puts [TRT] after the level and TensorRT's Python logger before it. X and ! are Polygraphy's.
 PREFIX_PATTERN = r"(?:\[[\d/:. -]{8,30}\] ?)?(?:\[TRT\] )?\[([VIWEFX!])\] ?(?:\[TRT\] )?"
