@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --progress-bar off --disable-pip-version-check --constraint constraints.txt
+BENCH ?= $(patsubst tests/benchmarks/bench_%.py,%,$(sort $(wildcard tests/benchmarks/bench_*.py)))
 
 .PHONY: run test test-gpu lint bench constraints
 
@@ -22,8 +23,8 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev
-	@set -e; for name in $(basename $(notdir $(sort $(wildcard tests/benchmarks/bench_*.py)))); do \
-		printf '\n%s\n' $$name; $(BIN)/python -m tests.benchmarks.$$name; \
+	@set -e; for name in $(BENCH); do \
+		printf '\n%s\n' $$name; $(BIN)/python -m tests.benchmarks.bench_$$name; \
 	done
 
 # Pins what pyproject.toml has gained. With ARGS=--upgrade, moves every pin forward.
