@@ -35,6 +35,8 @@ NOBODY = 65534
 VOLUME, JOB_FOLDER = "/trtdiff", "job"
 CALL_TIMEOUT_S, TRANSFER_TIMEOUT_S, HEARTBEAT_S = 30, 900, 10
 BACKLOG_ITEMS = 256
+ENTRYPOINT = ("/bin/sh", "-c", 'exec python3 "$@" 2>&1', "sh")
+"""The engine carries standard output and error apart, which would shuffle the lines of a log."""
 ENGINE_ERRORS = (
     DockerException,
     requests.RequestException,
@@ -209,7 +211,7 @@ class ContainerLauncher:
             created = client.create_container(
                 self.image,
                 name=name,
-                entrypoint=["python3"],
+                entrypoint=list(ENTRYPOINT),
                 command=list(launch.arguments),
                 user=f"{NOBODY}:{NOBODY}",
                 working_dir=f"{VOLUME}/{JOB_FOLDER}",

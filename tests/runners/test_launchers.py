@@ -99,9 +99,14 @@ def test_files_variables_output_and_exit_code_come_through(launcher, run, tmp_pa
     (tmp_path / "result/stale").touch()
     code = "import os, shutil, sys; shutil.copytree('in', 'result/out'); print(os.environ['A']); sys.exit('B')"
     exit, output = run(launcher, code, environment={"A": "é"})
-    assert (exit, sorted(output.split())) == (Exit(cause="exited", code=1), ["B", "é"])
+    assert (exit, output) == (Exit(cause="exited", code=1), "é\nB\n")
     assert (tmp_path / "result/out/data").read_bytes() == (tmp_path / "in/data").read_bytes()
     assert not (tmp_path / "result/stale").exists()
+
+
+def test_standard_output_and_error_keep_their_order(launcher, run):
+    _, output = run(launcher, "import os\nfor n in range(5000): os.write(1 + n % 2, b'%d ' % n)")
+    assert output.split() == [str(n) for n in range(5000)]
 
 
 @pytest.mark.parametrize(("crash", "signal"), [("ctypes.string_at(0)", "SIGSEGV"), ("os.abort()", "SIGABRT")])
