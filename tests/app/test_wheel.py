@@ -56,7 +56,7 @@ def test_the_wheel_serves_its_theme_and_runs_an_example_from_any_folder(
         eventually(answers)
         assert f"ssh -L {port}:" in (tmp_path / "log").read_text()
         page.goto(f"http://127.0.0.1:{port}")
-        page.get_by_role("button", name="Run", exact=False).last.click()
+        page.locator(".st-key-example-detector").get_by_role("button", name="Run").click()
         expect(page.locator("button.cell").filter(has_text="built")).to_have_count(4)
         expect(page.get_by_role("button", name="Build", exact=True)).to_have_css("background-color", "rgb(37, 99, 201)")
     finally:
