@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import weakref
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
@@ -12,6 +13,14 @@ from core.errors import Refused
 from core.home import Home
 
 MAX_NAME_BYTES = 240
+
+
+class _Folder:
+    """Is removed with the last reference to it, since Streamlit gives no sign of a session's end."""
+
+    def __init__(self, home: Home) -> None:
+        self.path = Path(tempfile.mkdtemp(dir=home.folder("scratch")))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 def _safe_name(name: str) -> str:
@@ -27,10 +36,10 @@ def saved(home: Home, key: str, uploads: Sequence[UploadedFile], *, together: bo
     """
     ids = [upload.file_id for upload in uploads]
     if st.session_state.get(f"{key}-saved", (None,))[0] != ids:
-        folder = tempfile.TemporaryDirectory(dir=home.folder("scratch"), ignore_cleanup_errors=True)
+        folder = _Folder(home)
         paths = []
         for index, upload in enumerate(uploads):
-            path = Path(folder.name, "" if together else str(index), _safe_name(upload.name))
+            path = Path(folder.path, "" if together else str(index), _safe_name(upload.name))
             if path.exists():
                 raise Refused(f"Two of the files are named {path.name}. Remove one.")
             path.parent.mkdir(exist_ok=True)

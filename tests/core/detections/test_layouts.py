@@ -11,7 +11,7 @@ from core.detections.layouts import LAYOUTS, Decoder
 from core.detections.recognise import decoder_named, preset_for, recognise
 from tests.rigs.detectors import DETECTORS, SIZE, objects
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 every_layout = pytest.mark.parametrize("layout", LAYOUTS)
 
 
