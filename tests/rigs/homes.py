@@ -67,8 +67,8 @@ class Bench:
         assert "Traceback" not in err, err
         return subprocess.CompletedProcess(arguments, process.returncode, out, err)
 
-    def json(self, *arguments, exit=None):
-        done = self.run(*arguments, "--json")
+    def json(self, *arguments, exit=None, **options):
+        done = self.run(*arguments, "--json", **options)
         assert done.stdout, done.stderr
         assert exit is None or done.returncode == exit, done.stdout
         return json.loads(done.stdout, parse_constant=lambda name: pytest.fail(f"{name} is not JSON"))
