@@ -63,7 +63,8 @@ def test_an_example_installs_its_runners_and_the_app_outlives_the_segfaults(page
     try:
         page.goto(fresh.url)
         expect(page.get_by_role("link", name=re.compile("License"))).to_be_visible()
-        page.locator(".st-key-example-attention").get_by_role("button", name=re.compile(r"Install \d+ MB")).click()
+        example = page.locator(".st-key-example-attention")
+        example.get_by_role("button", name=re.compile(r"Install \d+ MB and run")).click()
         expect(page.locator(".finding")).to_have_text(
             "TensorRT-RTX 1.4 and 1.7 crash while building (SIGSEGV); TensorRT-RTX 1.5 and 1.6 build it (not run).",
             timeout=300_000,

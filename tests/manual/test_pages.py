@@ -9,6 +9,8 @@ from app.cli.main import app
 from tests.paths import ROOT
 from tests.rigs.manual import BLOCK, PAGES, all_commands
 
+MADE_BY_THE_READER = "deploy/certificates/"
+
 
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
@@ -21,8 +23,8 @@ def test_links_and_named_files_exist(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
-    for path in re.findall(r"`((?:app|core|runners|tests|scripts|deploy)/[\w./-]+\.\w+)`", page.read_text()):
-        assert (ROOT / path).exists(), path
+    for path in re.findall(r"`((?:app|core|runners|tests|scripts|deploy)/[\w./-]+)`", page.read_text()):
+        assert path == MADE_BY_THE_READER or (ROOT / path).exists(), path
 
 
 def test_every_command_in_the_manual_is_well_formed():

@@ -12,7 +12,8 @@ from core.detections.judge import DetectionReport, judge_detections, pair_up
 from core.detections.layouts import Decoder
 from core.detections.tolerances import TOLERANCES
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+# The collector may come upon another test's leftovers at any time.
+pytestmark = pytest.mark.filterwarnings("error", "default::ResourceWarning")
 SIZE = (640, 640)
 BOX, NEIGHBOUR, FAR = (100, 100, 200, 200), (117.5, 100, 217.5, 200), (400, 400, 500, 500)
 NMS_IN_GRAPH = {"graph_nms": True, "graph_picks_class": True}

@@ -11,7 +11,8 @@ from core.detections.layouts import LAYOUTS, Decoder
 from core.detections.recognise import decoder_named, preset_for, recognise
 from tests.rigs.detectors import DETECTORS, SIZE, objects
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+# The collector may come upon another test's leftovers at any time.
+pytestmark = pytest.mark.filterwarnings("error", "default::ResourceWarning")
 every_layout = pytest.mark.parametrize("layout", LAYOUTS)
 
 
