@@ -85,8 +85,8 @@ class PrivateEngine:
                 client.remove_container(container, v=True, force=True)
         self._process.terminate()
         self._process.wait()
-        # An engine that was killed leaves its data folder mounted on itself.
-        subprocess.run(["umount", "--quiet", self.folder / "data"], check=False)
+        # An engine leaves the host's network namespace mounted, and if it was killed, its data folder too.
+        subprocess.run(["umount", "--quiet", self.folder / "data", self.folder / "exec/netns/default"], check=False)
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
