@@ -39,7 +39,7 @@ def test_the_first_triage_and_the_export_and_share_commands_run_as_written(new_b
         (tmp_path / folder).symlink_to(ROOT / folder)
 
     def run(words):
-        done = bench.run(*(comparison_id if word == "ID" else word for word in words), cwd=tmp_path)
+        done = bench.run(*filled(words, "ID", comparison_id), cwd=tmp_path)
         judges = words[0] in ("compare", "show", "extend", "script", "import", "ranges")
         assert done.returncode in ((0, 1) if judges else (0,)), (words, done.stdout, done.stderr)
         if "-o" in words and (out := words[words.index("-o") + 1]) != "-":
