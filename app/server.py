@@ -14,7 +14,7 @@ from app.routes import comparisons, files, oidc, sign_in, uploads
 from app.routes.gate import Gate
 from app.routes.replies import ERROR_HANDLERS
 from core.jobs.client import ensure_job_process
-from core.jobs.queue import unfinished_turns
+from core.jobs.queue import unfinished_attempts
 from core.jobs.slots import LOCAL_HOST
 
 WATCH_S = 2.0
@@ -22,7 +22,7 @@ WATCH_S = 2.0
 
 def _keep_jobs_going() -> None:
     home = current_home()
-    if unfinished_turns(home, LOCAL_HOST):
+    if unfinished_attempts(home, LOCAL_HOST):
         ensure_job_process(home)
 
 

@@ -61,15 +61,15 @@ class Client(docker.APIClient):
 def connect(site: Site) -> Iterator[Client]:
     """Yield a client of the site's engine. Whatever goes wrong with the engine becomes RunnerUnavailable."""
     try:
-        client = Client(site.engine, timeout=CALL_TIMEOUT_S, tls=_tls(site))
+        client = Client(site.docker_url, timeout=CALL_TIMEOUT_S, tls=_tls(site))
     except (*ENGINE_ERRORS, OSError) as error:
-        raise RunnerUnavailable(f"The Docker engine at {site.engine} does not answer: {_cause(error)}.") from error
+        raise RunnerUnavailable(f"The Docker engine at {site.docker_url} does not answer: {_cause(error)}.") from error
     try:
         yield client
     except APIError as error:
         raise RunnerUnavailable(_explain_refusal(site, str(error.explanation))) from error
     except ENGINE_ERRORS as error:
-        raise RunnerUnavailable(f"The Docker engine at {site.engine} went away: {_cause(error)}.") from error
+        raise RunnerUnavailable(f"The Docker engine at {site.docker_url} went away: {_cause(error)}.") from error
     finally:
         client.close()
 
@@ -91,10 +91,10 @@ def _cause(error: BaseException) -> str:
 def _explain_refusal(site: Site, explanation: str) -> str:
     if "could not select device driver" in explanation or "failed to discover GPU vendor" in explanation:
         return (
-            f"The Docker engine at {site.engine} cannot give a container a GPU. Install the NVIDIA Container Toolkit "
-            "on its host and restart the engine, or install the runner with --via venv."
+            f"The Docker engine at {site.docker_url} cannot give a container a GPU. Install the NVIDIA Container "
+            "Toolkit on its host and restart the engine, or install the runner with --via venv."
         )
-    return f"The Docker engine at {site.engine} refused: {explanation}"
+    return f"The Docker engine at {site.docker_url} refused: {explanation}"
 
 
 def image_id(client: Client, image: str) -> str | None:
@@ -224,7 +224,8 @@ class ContainerLauncher:
             )
         except ImageNotFound as error:
             raise RunnerUnavailable(
-                f"The runner's image is no longer on the Docker engine at {self.site.engine}. Install the runner again."
+                f"The runner's image is no longer on the Docker engine at {self.site.docker_url}. "
+                "Install the runner again."
             ) from error
         return str(created["Id"])
 

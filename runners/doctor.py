@@ -10,7 +10,7 @@ import uv
 
 from runners.catalog import Catalog
 from runners.gpus import Gpu, local_gpus
-from runners.installations import Installation, Site, engine_listens, installed
+from runners.installations import Installation, Site, docker_answers, installed
 from runners.launch import RunnerUnavailable
 from runners.records import Record
 from runners.runner import release_of
@@ -66,8 +66,8 @@ def _driver_runs(driver: str, cuda: int | None) -> bool:
 
 def _check_docker(site: Site, has_gpu: bool) -> list[Check]:
     fix = "For containers, start Docker and join the group that may use its socket, or set DOCKER_HOST."
-    if not engine_listens(site):
-        detail = f"No engine answers at {site.engine}. Runners go into Python environments, which are no sandbox."
+    if not docker_answers(site):
+        detail = f"No engine answers at {site.docker_url}. Runners go into Python environments, which are no sandbox."
         return [Check(name="Docker", status="warn", detail=detail, fix=fix)]
     from runners.container import connect
     from runners.images import gives_gpus
@@ -78,7 +78,7 @@ def _check_docker(site: Site, has_gpu: bool) -> list[Check]:
         has_toolkit = gives_gpus(site)
     except RunnerUnavailable as error:
         return [Check(name="Docker", status="warn", detail=str(error), fix=fix)]
-    checks = [Check(name="Docker", status="ok", detail=f"Engine {version} at {site.engine}.")]
+    checks = [Check(name="Docker", status="ok", detail=f"Engine {version} at {site.docker_url}.")]
     name = "NVIDIA Container Toolkit"
     if has_toolkit:
         return [*checks, Check(name=name, status="ok", detail="The engine can give containers a GPU.")]

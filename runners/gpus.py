@@ -29,7 +29,7 @@ def local_gpus() -> list[Gpu]:
     return visible(_all_gpus(), os.environ.get("CUDA_VISIBLE_DEVICES"))
 
 
-def engine_gpus(launcher: Launcher) -> list[Gpu]:
+def docker_gpus(launcher: Launcher) -> list[Gpu]:
     """Return the GPUs behind a Docker engine, given the launcher of any runner that is installed on it."""
     return [Gpu.model_validate(gpu) for gpu in probe(launcher, "gpus", gpu=ALL_GPUS)]
 

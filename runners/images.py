@@ -182,4 +182,4 @@ def gives_gpus(site: Site) -> bool:
         facts = client.info()
     if "nvidia" in facts["Runtimes"] or any("nvidia" in str(device) for device in facts.get("DiscoveredDevices") or ()):
         return True
-    return site.engine.startswith("unix://") and shutil.which("nvidia-container-runtime-hook") is not None
+    return site.docker_url.startswith("unix://") and shutil.which("nvidia-container-runtime-hook") is not None

@@ -22,7 +22,7 @@ from runners.installations import (
     SelfTest,
     Site,
     Via,
-    engine_listens,
+    docker_answers,
     find_installation,
     read_record,
     record_path,
@@ -102,7 +102,7 @@ def _choose_way(site: Site, entry: Entry, via: str | None, gpu: str | None) -> V
 
 def _engine_suits(site: Site, needs_gpu: bool) -> bool:
     try:
-        return engine_listens(site) and (images.gives_gpus(site) or not needs_gpu)
+        return docker_answers(site) and (images.gives_gpus(site) or not needs_gpu)
     except RunnerUnavailable:
         return False
 
@@ -189,7 +189,7 @@ def _tidy(site: Site, entry: Entry, way: Via) -> None:
         for environment in folder.glob(f"{ENVIRONMENT_PREFIX}*"):
             if not (kept and kept.python and environment.name in Path(kept.python).parts):
                 shutil.rmtree(environment, ignore_errors=True)
-    elif way in IN_CONTAINERS and engine_listens(site):
+    elif way in IN_CONTAINERS and docker_answers(site):
         sweep(site, _launch_name(site, entry))
         with contextlib.suppress(RunnerUnavailable):  # The engine prunes for one client at a time.
             images.prune_images(site, entry)

@@ -39,7 +39,7 @@ class Site(Record):
     """Set for another host's GPU, which this machine's environments cannot reach."""
 
     @property
-    def engine(self) -> str:
+    def docker_url(self) -> str:
         if self.docker_host:
             return self.docker_host
         rootless = Path(os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}", "docker.sock")
@@ -81,7 +81,7 @@ def ways_to_install(entry: Entry) -> tuple[Via, ...]:
 
 def record_path(site: Site, entry: Entry, via: Via) -> Path:
     """One folder serves several engines, and several homes whose own entries may share an id."""
-    source = digest(entry.own and entry.own.replace(label=None), site.engine if via in IN_CONTAINERS else None)
+    source = digest(entry.own and entry.own.replace(label=None), site.docker_url if via in IN_CONTAINERS else None)
     return Path(site.folder, entry.runner.id, f"{via}-{source[:12]}.json")
 
 
@@ -101,7 +101,7 @@ def find_installation(catalog: Catalog, site: Site, runner_id: str) -> Installat
         return Installation(runner=entry.runner, via="builtin", build_id=build_id)
     ways = [via for via in ways_to_install(entry) if via in IN_CONTAINERS or not site.containers_only]
     found = [installation for via in ways if (installation := read_record(site, entry, via))]
-    if len(found) > 1 and not engine_listens(site):
+    if len(found) > 1 and not docker_answers(site):
         found = [installation for installation in found if installation.via not in IN_CONTAINERS]
     return min(found, key=lambda one: one.self_test is not None and not one.self_test.ok, default=None)
 
@@ -113,10 +113,10 @@ def installed(catalog: Catalog, site: Site) -> list[Installation]:
     return [installation for installation in found if installation]
 
 
-def engine_listens(site: Site) -> bool:
+def docker_answers(site: Site) -> bool:
     """Knock on the engine's socket, without loading the SDK. An engine behind ssh is taken on trust."""
     try:
-        address = urlsplit(site.engine)
+        address = urlsplit(site.docker_url)
         if address.scheme == "unix":
             with socket.socket(socket.AF_UNIX) as knock:
                 knock.settimeout(KNOCK_TIMEOUT_S)
@@ -150,7 +150,7 @@ def _builtin_environment() -> dict[str, str]:
 
 def sweep(site: Site, name_prefix: str) -> None:
     """Remove the containers of launches whose names start so. An engine that does not answer is left for later."""
-    if engine_listens(site):
+    if docker_answers(site):
         from runners.container import remove_containers
 
         with contextlib.suppress(RunnerUnavailable):

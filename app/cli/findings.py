@@ -18,8 +18,8 @@ from core.investigations.records import Finding, Plan
 from core.investigations.releases import terms_of
 from core.investigations.saving import save_model
 from core.jobs.inventory import missing_runners
-from core.tensors.report import counted
 from core.verdicts.records import SIGNS
+from core.wording import counted
 
 
 def may_download(home: Home, plan: Plan, yes: bool) -> bool:

@@ -19,15 +19,16 @@ from app.cli.results import interruptible, print_text, table_of
 from app.cli.terminal import print_json, say
 from core.comparisons.changes import MAX_NAME_LENGTH
 from core.comparisons.create import Request
+from core.comparisons.submission import InputUpload, ResultUpload, Submission, Upload
 from core.errors import Refused
-from core.inputs.files import open_file, size_text
+from core.figures.grid import grid_of
+from core.inputs.files import open_file
 from core.inputs.pictures import find_pictures
 from core.models.inspect import inspect_model
 from core.sharing.address import checked_url
-from core.sharing.submission import InputUpload, ResultUpload, Submission, Upload
 from core.store.files import hash_file
-from core.verdicts.grid import grid_of
 from core.verdicts.records import Judged
+from core.wording import size_text
 
 POLL_S = 0.5
 OUTAGE_S = 120

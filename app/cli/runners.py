@@ -33,7 +33,8 @@ def list_runners(
     from rich.text import Text
 
     from core.home import Home
-    from core.jobs.inventory import runner_rows, size_text
+    from core.jobs.inventory import runner_rows
+    from core.wording import megabytes_text
 
     rows = runner_rows(Home(), every=every)
     if as_json:
@@ -41,7 +42,7 @@ def list_runners(
         return
     table = Table("Id", "Runtime", "Version", "Installed", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        state = row.installation.via if row.installation else f"no ({size_text(row.entry.download_mb)})"
+        state = row.installation.via if row.installation else f"no ({megabytes_text(row.entry.download_mb)})"
         texts = row.runner.id, row.runner.label, row.runner.version or "", state + (" ✗" if row.problem else "")
         table.add_row(*(Text(printable(text)) for text in texts), style=None if row.installation else "dim")
     Console().print(table)

@@ -14,7 +14,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import Scope
 
 from core.errors import NotFound, Refused
-from core.inputs.files import size_text
+from core.wording import size_text
 from runners.records import Record
 
 MAX_JSON_BYTES = 4 << 20

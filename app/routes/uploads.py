@@ -12,8 +12,8 @@ from starlette.routing import Route
 from app.current import current_home
 from app.routes.comparisons import comparison_reply
 from core.errors import NotFound, Refused
-from core.inputs.files import size_text
 from core.store.files import HASH
+from core.wording import size_text
 
 WRITE_BYTES = 4 << 20
 

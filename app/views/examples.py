@@ -5,8 +5,9 @@ import streamlit as st
 from app.views import export, navigation, text
 from core.examples.catalog import EXAMPLES, start_example
 from core.home import Home
-from core.jobs.inventory import missing_runners, size_text
+from core.jobs.inventory import missing_runners
 from core.jobs.slots import available_slots
+from core.wording import megabytes_text
 
 
 def show(home: Home) -> None:
@@ -27,7 +28,7 @@ def show(home: Home) -> None:
                     if has_gpu
                     else example.without_gpu
                 )
-            size = size_text(sum(entry.download_mb for entry in missing))
+            size = megabytes_text(sum(entry.download_mb for entry in missing))
             if st.button(
                 f"Install {size} and run" if missing else "Run", key=f"example-{name}", icon=":material/play_arrow:"
             ):

@@ -8,8 +8,9 @@ from app.views import text
 from app.views.uploads import one_saved, saved
 from core.comparisons.imported import ResultFile
 from core.home import Home
-from core.jobs.inventory import download_terms, missing_runners, runner_rows, size_text
+from core.jobs.inventory import download_terms, missing_runners, runner_rows
 from core.jobs.slots import available_slots
+from core.wording import megabytes_text
 
 
 def pick_runners(home: Home, key: str, ticked: Sequence[str] | None = None) -> list[str]:
@@ -21,7 +22,7 @@ def pick_runners(home: Home, key: str, ticked: Sequence[str] | None = None) -> l
             if (row.runner.product == "rtx") == (product == "rtx"):
                 # An id has only letters, digits, dots and dashes, so it is safe as Markdown. A label may not be.
                 name = row.runner.id if row.entry.own else row.runner.label
-                state = "" if row.installation else f" (to install: {size_text(row.entry.download_mb)})"
+                state = "" if row.installation else f" (to install: {megabytes_text(row.entry.download_mb)})"
                 if column.checkbox(
                     name + state,
                     bool(row.installation) if ticked is None else row.runner.id in ticked,

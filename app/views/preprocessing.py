@@ -14,7 +14,7 @@ from core.inputs.pictures import find_pictures, open_picture
 from core.inputs.preprocess import canvas
 from core.inputs.recipes import PRESETS, Recipe, recipe_for
 from core.models.info import ModelInfo
-from core.tensors.report import counted
+from core.wording import counted
 
 LABELS = {
     "resize": "Resize",

@@ -8,7 +8,7 @@ import numpy as np
 
 from core.detections.boxes import Detections, Size
 from core.detections.pairs import Kind, Pair, pair_up
-from core.detections.tolerances import MAX_CUT_OFF, MAX_PRESUMED_TIES, TOLERANCES, TYPICAL_MIN_PAIRS, Tolerance
+from core.detections.tolerances import MAX_CUT_OFF, MAX_PRESUMED_TIES, TOLERANCES, TYPICAL_MIN_PAIRS, DetectionTolerance
 from core.models.info import Precision
 from runners.records import Record
 
@@ -131,7 +131,7 @@ def _badness(picture: PictureReport) -> tuple[int, int, int]:
     return _WORST_FIRST.index(picture.verdict), -picture.lost - picture.extra, -differing
 
 
-def _opinion(pairs: list[Pair], total: int, tolerance: Tolerance, size: Size) -> _Opinion:
+def _opinion(pairs: list[Pair], total: int, tolerance: DetectionTolerance, size: Size) -> _Opinion:
     if not pairs:
         return _Opinion("inconclusive", "detects nothing, and neither does the reference")
     if faults := Counter(pair.kind for pair in pairs if pair.verdict == "wrong"):
@@ -158,7 +158,7 @@ def _spell_faults(faults: Counter[Kind], total: int) -> str:
     return " and ".join([first, *(phrase.removesuffix(f" of {_detections(total)}") for phrase in rest)])
 
 
-def _widespread_fault(pairs: list[Pair], total: int, tolerance: Tolerance) -> str | None:
+def _widespread_fault(pairs: list[Pair], total: int, tolerance: DetectionTolerance) -> str | None:
     """Find differences that are tolerable in one detection, but not in most."""
     gaps = [pair.candidate.score - pair.reference.score for pair in pairs if pair.reference and pair.candidate]
     if len(gaps) >= TYPICAL_MIN_PAIRS:

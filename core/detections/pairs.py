@@ -8,7 +8,7 @@ import numpy as np
 
 from core.detections import tolerances as limits
 from core.detections.boxes import Detections, Floats, Mask, Size, iou
-from core.detections.tolerances import EPSILON, TOLERANCES, Tolerance
+from core.detections.tolerances import EPSILON, TOLERANCES, DetectionTolerance
 from core.models.info import Precision
 from runners.records import Record
 
@@ -69,7 +69,7 @@ class _Picture:
     reference: Detections
     candidate: Detections
     threshold: float
-    tolerance: Tolerance
+    tolerance: DetectionTolerance
     side_px: int
 
     def assign(self) -> Iterator[tuple[Row | None, Row | None]]:

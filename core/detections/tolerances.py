@@ -6,7 +6,7 @@ from typing import NamedTuple
 from core.models.info import Precision
 
 
-class Tolerance(NamedTuple):
+class DetectionTolerance(NamedTuple):
     """Up to `same` is a match, and from `wrong` on is a fault. `typical` limits apply to the median detection."""
 
     score_same: float
@@ -23,13 +23,13 @@ class Tolerance(NamedTuple):
     """How far the median edge may move in one direction, as a share of the input's longer side."""
 
 
-TOLERANCES: Mapping[Precision, Tolerance] = {
+TOLERANCES: Mapping[Precision, DetectionTolerance] = {
     #                      score: same, wrong, typical; box: same, wrong, typical; rounding, offset
-    "fp32":      Tolerance(0.005, 0.05, 0.03,    0.005, 0.05, 0.02,    0.001, 0.0005),
-    "tf32":      Tolerance(0.010, 0.10, 0.04,    0.010, 0.10, 0.03,    0.001, 0.0005),
-    "fp16":      Tolerance(0.020, 0.10, 0.05,    0.020, 0.10, 0.04,    0.002, 0.001),
-    "bf16":      Tolerance(0.020, 0.15, 0.07,    0.030, 0.20, 0.06,    0.008, 0.004),
-    "quantized": Tolerance(0.020, 0.15, 0.08,    0.050, 0.25, 0.08,    0.008, 0.004),
+    "fp32":      DetectionTolerance(0.005, 0.05, 0.03,    0.005, 0.05, 0.02,    0.001, 0.0005),
+    "tf32":      DetectionTolerance(0.010, 0.10, 0.04,    0.010, 0.10, 0.03,    0.001, 0.0005),
+    "fp16":      DetectionTolerance(0.020, 0.10, 0.05,    0.020, 0.10, 0.04,    0.002, 0.001),
+    "bf16":      DetectionTolerance(0.020, 0.15, 0.07,    0.030, 0.20, 0.06,    0.008, 0.004),
+    "quantized": DetectionTolerance(0.020, 0.15, 0.08,    0.050, 0.25, 0.08,    0.008, 0.004),
 }  # fmt: skip
 
 SAME_OBJECT_IOU = 0.5

@@ -12,17 +12,17 @@ import numpy as np
 
 from core.errors import Refused
 from core.exports.commands import input_files, install_command, reproduce_command, trtexec_script
-from core.exports.contents import Contents, Slots
+from core.exports.contents import BatchSamples, Contents
 from core.exports.issue import issue_text
 from core.exports.manifest import CHECKSUMS, FORMAT, MANIFEST, VERSION, Manifest
 from core.exports.markdown import block, prose
-from core.exports.plan import judge_sources, reproducer_plan
 from core.exports.report import report_html
+from core.exports.reproducer_plan import judge_sources, reproducer_plan
 from core.exports.table import csv_text
 from core.inputs.archives import MAX_MEMBERS
 from core.inputs.arrays import Array, exact_dtype
-from core.inputs.files import size_text
 from core.inputs.polygraphy import write_polygraphy_inputs, write_polygraphy_outputs
+from core.wording import size_text
 from runners.execute import WORKER
 from runners.worker import encode
 
@@ -124,7 +124,9 @@ def _add_raw_inputs(contents: Contents, packer: Packer) -> None:
     comparison = contents.comparison
     samples = comparison.inputs.samples
     types = {info.name: info.dtype for info in comparison.model.info.inputs} if comparison.model else {}
-    wanted: list[tuple[str, Slots]] = [(name, (at,)) for at, sample in enumerate(samples) for name in sample.tensors]
+    wanted: list[tuple[str, BatchSamples]] = [
+        (name, (at,)) for at, sample in enumerate(samples) for name in sample.tensors
+    ]
     wanted += [(name, slots) for cell in comparison.matrix for name, (_, slots) in input_files(contents, cell).items()]
     for name, slots in dict.fromkeys(wanted):
         arrays = [contents.home.files.array(samples[slot].tensors[name]) for slot in slots]

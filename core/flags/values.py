@@ -119,12 +119,12 @@ def size_bytes(text: str) -> int:
     return count
 
 
-def size_text(count: int) -> str:
+def size_flag_text(count: int) -> str:
     return next(f"{count // factor}{unit}" for unit, factor in UNIT_BYTES.items() if count % factor == 0)
 
 
 def pools(text: str) -> str:
-    return _keyed(text, "workspace:4G", one_of(POOLS), lambda value: size_text(size_bytes(value)))
+    return _keyed(text, "workspace:4G", one_of(POOLS), lambda value: size_flag_text(size_bytes(value)))
 
 
 def layer_types(text: str) -> str:

@@ -29,7 +29,7 @@ def relocate(home: Home) -> tuple[int, int]:
             rows = sum(_copy_table(source, target, table) for table in (*result_tables(), builds))
     with old.reading() as connection:
         connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
-    old.engine.dispose()
+    old.pool.dispose()
     # Kept as a way back. Under its old name, a second run would bring back what has been deleted since.
     home.sqlite_file.replace(home.sqlite_file.with_name(home.sqlite_file.name + RETIRED_SUFFIX))
     return rows, files

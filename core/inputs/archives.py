@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from core.errors import Refused
-from core.inputs.files import first_bytes, open_file, size_text
+from core.inputs.files import first_bytes, open_file
+from core.wording import size_text
 
 MAX_MEMBERS = 20_000
 MAX_UNPACKED_BYTES = 8 << 30

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.errors import Refused
-from core.inputs.files import size_text
 from core.models.info import TensorInfo
+from core.wording import size_text
 
 Array = NDArray[Any]
 

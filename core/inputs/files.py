@@ -25,11 +25,3 @@ def first_bytes(path: Path) -> bytes:
     """Return enough of a file to tell its format by."""
     with open_file(path) as file:
         return file.read(64)
-
-
-def size_text(size_bytes: int) -> str:
-    """Spell a size for a message: 512 bytes, 4.7 MiB."""
-    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
-        if size_bytes >> shift:
-            return f"{min(size_bytes, 1 << 100) / (1 << shift):,.1f}".removesuffix(".0") + f" {unit}"
-    return f"{size_bytes} bytes"

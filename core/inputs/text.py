@@ -6,7 +6,8 @@ import re
 from pathlib import Path
 
 from core.errors import Refused
-from core.inputs.files import open_file, size_text
+from core.inputs.files import open_file
+from core.wording import size_text
 
 MAX_LABELS_BYTES = 4 << 20
 MAX_LABELS = 100_000

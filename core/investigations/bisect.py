@@ -7,7 +7,7 @@ from core.errors import Refused
 from core.investigations.records import RESULT_COLUMN, Evidence, Finding
 from core.investigations.trials import Experiment, OutOfBudget, Trial, Trials
 from core.jobs.inventory import missing_runners
-from core.tensors.report import counted
+from core.wording import counted
 
 TEST_ALL_UP_TO = 5
 """Faults come and go, and halving so few releases would save a build or two at most."""

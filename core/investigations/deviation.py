@@ -9,9 +9,9 @@ from core.investigations.fault import Fault
 from core.investigations.trials import Trial
 from core.store.files import Files
 from core.tensors.chunks import Array
-from core.tensors.tolerances import Tolerance
+from core.tensors.tolerances import TensorTolerance
 from core.verdicts.frames import tensor_frames
-from core.verdicts.numbers import tolerance_of
+from core.verdicts.outputs import tolerance_of
 
 MAX_MATCHED_ROWS = 2048
 SWAPPED_SHARE = 0.05
@@ -19,11 +19,11 @@ SWAPPED_SHARE = 0.05
 TINY = 1e-30
 
 
-def tolerance_for(fault: Fault) -> Tolerance:
+def tolerance_for(fault: Fault) -> TensorTolerance:
     return tolerance_of(fault.comparison, fault.cell, None)
 
 
-def suspicious_from(tolerance: Tolerance) -> float:
+def suspicious_from(tolerance: TensorTolerance) -> float:
     """Halfway from a match to wrong, in orders of magnitude: past rounding, though not yet wrong in an output."""
     return math.sqrt(tolerance.match * tolerance.wrong) or tolerance.wrong
 

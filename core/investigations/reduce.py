@@ -13,7 +13,7 @@ from core.investigations.parts import Cutter, Part
 from core.investigations.records import RESULT_COLUMN, Evidence, Finding
 from core.investigations.shrink import Shrinker
 from core.investigations.trials import Experiment, OutOfBudget, Trial, Trials
-from core.tensors.report import counted
+from core.wording import counted
 from runners.runner import Runner
 
 MAX_NAMED = 4

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from core.flags.build_routes import route_candidates
 from core.flags.parse import FlagSet, merge, parse_flags
-from core.flags.routes import route_candidates
 from core.flags.table import BOUND_FLAGS
 from core.flags.values import entries, knobs_in, pools, shapes_text
 from core.investigations.fault import Fault

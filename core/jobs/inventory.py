@@ -6,13 +6,10 @@ from typing import Any
 
 from core.home import Home
 from core.jobs.slots import available_slots, installation_on, installations_on
+from core.wording import megabytes_text
 from runners.catalog import Entry
 from runners.installations import Installation
 from runners.runner import Runner
-
-
-def size_text(megabytes: float) -> str:
-    return f"{megabytes / 1000:.1f} GB" if megabytes >= 1000 else f"{megabytes:.{0 if megabytes >= 10 else 2}f} MB"
 
 
 def missing_runners(home: Home, runner_ids: Sequence[str]) -> list[Entry]:
@@ -29,7 +26,7 @@ def download_terms(entries: Sequence[Entry]) -> str:
         return ""
     names, size = (
         ", ".join(entry.runner.id for entry in fetched),
-        size_text(sum(entry.download_mb for entry in fetched)),
+        megabytes_text(sum(entry.download_mb for entry in fetched)),
     )
     return f"Installing {names} downloads about {size}" + (f", under {' and '.join(licences)}." if licences else ".")
 

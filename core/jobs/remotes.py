@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from core.errors import Refused
 from core.home import Home
-from runners.gpus import Gpu, engine_gpus
+from runners.gpus import Gpu, docker_gpus
 from runners.installations import IN_CONTAINERS, Installation, Site, installed, launcher_for, ways_to_install
 from runners.records import digest
 
@@ -25,7 +25,7 @@ def site_of(home: Home, name: str) -> Site:
 
 
 def _memory(home: Home, name: str) -> Path:
-    return home.path / "engines" / f"{digest(site_of(home, name).engine)[:16]}.json"
+    return home.path / "engines" / f"{digest(site_of(home, name).docker_url)[:16]}.json"
 
 
 def known_gpus(home: Home, name: str) -> list[Gpu] | None:
@@ -45,13 +45,13 @@ def remember_gpus(home: Home, name: str, gpus: list[Gpu]) -> None:
         (scratch / "gpus").replace(home.folder("engines") / _memory(home, name).name)
 
 
-def probe_engine(home: Home, name: str) -> list[Gpu]:
+def probe_docker_host(home: Home, name: str) -> list[Gpu]:
     """Ask an engine for its GPUs, and remember them. Raises RunnerUnavailable."""
     site = site_of(home, name)
     image = next((found for found in installed(home.catalog, site) if found.image), None)
     if image is None:
         raise Refused(f"Probing {name} takes a runner on it. Run: trtdiff engines install {name} RUNNER")
-    remember_gpus(home, name, engine_gpus(launcher_for(image, site)))
+    remember_gpus(home, name, docker_gpus(launcher_for(image, site)))
     return known_gpus(home, name) or []
 
 
@@ -62,7 +62,7 @@ def _image_way(home: Home, name: str, runner_id: str) -> str:
     return way
 
 
-def install_on_engine(
+def install_on_docker_host(
     home: Home,
     name: str,
     runner_id: str,
@@ -75,12 +75,12 @@ def install_on_engine(
     site, gpus = site_of(home, name), known_gpus(home, name)
     _image_way(home, name, runner_id)
     done = install(home.catalog, site, runner_id, None, gpus[0].uuid if gpus else None, on_progress, should_stop)
-    if gpus is None and (found := probe_engine(home, name)):
+    if gpus is None and (found := probe_docker_host(home, name)):
         return install(home.catalog, site, runner_id, None, found[0].uuid, on_progress, should_stop)
     return done
 
 
-def remove_from_engine(home: Home, name: str, runner_id: str) -> bool:
+def remove_from_docker_host(home: Home, name: str, runner_id: str) -> bool:
     """Say if the runner was there. This host's own copy stays. Raises RunnerUnavailable."""
     from runners.install import uninstall
 

@@ -13,7 +13,7 @@ from runners.installations import Installation, Site, find_installation, install
 from runners.records import Record
 
 LOCAL_HOST = "local"
-CHORES, CHORES_AT_ONCE = "chores", 16
+BACKGROUND_SLOT, BACKGROUND_JOBS = "chores", 16
 
 
 class Slot(Record):
@@ -32,8 +32,8 @@ class Slot(Record):
     alive: bool = Field(True, exclude=True)
 
     @property
-    def takes_chores(self) -> bool:
-        return self.id.rpartition(":")[2] == CHORES
+    def is_background(self) -> bool:
+        return self.id.rpartition(":")[2] == BACKGROUND_SLOT
 
 
 class Announcement(Record):
@@ -63,7 +63,7 @@ def own_slots(home: Home, host: str = LOCAL_HOST) -> list[Slot]:
         if engine.gpus == ():
             add(f"{name}/cpu", site_of(home, name), concurrency=engine.cpu_jobs)
     add("cpu", home.site, concurrency=settings.cpu_jobs)
-    add(CHORES, home.site, concurrency=CHORES_AT_ONCE)
+    add(BACKGROUND_SLOT, home.site, concurrency=BACKGROUND_JOBS)
     return slots
 
 
@@ -87,7 +87,7 @@ def _some_slots(home: Home) -> list[Slot]:
 
 def available_slots(home: Home) -> list[Slot]:
     """Return the slots that take cells."""
-    return [slot for slot in _some_slots(home) if not slot.takes_chores]
+    return [slot for slot in _some_slots(home) if not slot.is_background]
 
 
 def cpu_slot(home: Home) -> Slot:
@@ -96,11 +96,11 @@ def cpu_slot(home: Home) -> Slot:
     return max(own, key=lambda slot: (slot.alive, slot.concurrency))
 
 
-def chore_slot(home: Home) -> Slot:
+def background_slot(home: Home) -> Slot:
     """For jobs that mostly wait, such as installs and investigations, so that they never hold up a build."""
     slots = _some_slots(home)
     with_gpus = {slot.host for slot in slots if slot.gpu}
-    return max((slot for slot in slots if slot.takes_chores), key=lambda slot: (slot.alive, slot.host in with_gpus))
+    return max((slot for slot in slots if slot.is_background), key=lambda slot: (slot.alive, slot.host in with_gpus))
 
 
 def installation_on(home: Home, slot: Slot, runner_id: str) -> Installation | None:

@@ -19,7 +19,7 @@ KEEP_WORKFLOWS = timedelta(days=1)
 WORKFLOWS_AT_ONCE = 500
 
 
-class Engine:
+class DbosQueues:
     """Only the job process makes one: a second launch under the same id would run the first one's jobs again."""
 
     def __init__(

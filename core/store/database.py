@@ -39,10 +39,10 @@ class Database:
             raise Refused("database_url must look like postgresql://user:password@host/name.") from error
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         if self.is_sqlite:
-            self.engine = sa.create_engine(self.url, connect_args={"timeout": 60}, max_overflow=-1)
+            self.pool = sa.create_engine(self.url, connect_args={"timeout": 60}, max_overflow=-1)
         elif self.url.get_backend_name() in ("postgres", "postgresql"):
             self.url = self.url.set(drivername="postgresql+psycopg")
-            self.engine = sa.create_engine(self.url, connect_args=POSTGRES_OPTIONS, pool_pre_ping=True, max_overflow=-1)
+            self.pool = sa.create_engine(self.url, connect_args=POSTGRES_OPTIONS, pool_pre_ping=True, max_overflow=-1)
         else:
             raise Refused(f"database_url must name a PostgreSQL database, and starts with {self.url.drivername}://.")
         try:
@@ -51,7 +51,7 @@ class Database:
                     self._migrate()
         except sa.exc.DatabaseError as error:
             raise Refused(f"Cannot open the database {self.url}: {self._cause(error.orig)}") from error
-        sa.event.listen(self.engine, "handle_error", self._translate)
+        sa.event.listen(self.pool, "handle_error", self._translate)
 
     def _cause(self, error: BaseException | None) -> str:
         # SQLite reports some writes to a full disk as a mere I/O error.
@@ -85,7 +85,7 @@ class Database:
             command.upgrade(alembic, "head")
 
     def reading(self) -> sa.Connection:
-        return self.engine.connect()
+        return self.pool.connect()
 
     def rows(self, query: sa.Executable) -> list[sa.Row[*tuple[Any, ...]]]:
         with self.reading() as connection:
@@ -94,7 +94,7 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         """One transaction. Writers take turns on both databases, so what a transaction has read stays true."""
-        with self.engine.begin() as connection:
+        with self.pool.begin() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
@@ -118,7 +118,7 @@ class Database:
             with file_lock(self._locks / "files", give_up=lambda: not wait) as held:
                 yield held
             return
-        with self.engine.begin() as connection:
+        with self.pool.begin() as connection:
             take = sa.select(sa.func.pg_try_advisory_xact_lock(FILES_LOCK_ID))
             while not (held := bool(connection.scalar(take))) and wait:
                 time.sleep(0.2)

@@ -11,13 +11,14 @@ from core.tensors.floats import measure_floats, typical_size, unit_of
 from core.tensors.integers import is_discrete, measure_integers
 from core.tensors.nonfinite import nonfinite
 from core.tensors.ranking import Agreement
-from core.tensors.report import Concern, Measurement, OutputReport, TensorVerdict, counted, percent
+from core.tensors.report import Concern, Measurement, OutputReport, TensorVerdict
 from core.tensors.slices import SliceSums
-from core.tensors.tolerances import Tolerance
+from core.tensors.tolerances import TensorTolerance
+from core.wording import counted, percent
 
 
 @np.errstate(all="ignore")
-def compare_output(name: str, pairs: Iterable[tuple[Array, Array]], tolerance: Tolerance) -> OutputReport:
+def compare_output(name: str, pairs: Iterable[tuple[Array, Array]], tolerance: TensorTolerance) -> OutputReport:
     """Judge (reference, candidate) pairs. They are read once, in chunks, so mapped files of any size will do."""
     samples: list[Measurement] = []
     agreement = Agreement()
@@ -124,7 +125,7 @@ def _distance(found: Measurement, match: float, wrong: float) -> Iterator[Concer
             yield Concern("drift", finding, reason)
 
 
-def _whole(total: Measurement, samples: list[Measurement], tolerance: Tolerance) -> Iterator[Concern]:
+def _whole(total: Measurement, samples: list[Measurement], tolerance: TensorTolerance) -> Iterator[Concern]:
     if not samples:
         yield Concern("inconclusive", "cannot be judged", "There are no tensors to compare.")
     if total.nan or total.inf:
@@ -140,7 +141,7 @@ def _whole(total: Measurement, samples: list[Measurement], tolerance: Tolerance)
         yield Concern("inconclusive", "cannot be judged", reason)
 
 
-def _of_samples(samples: list[Measurement], unit: float, tolerance: Tolerance) -> list[tuple[Concern, int]]:
+def _of_samples(samples: list[Measurement], unit: float, tolerance: TensorTolerance) -> list[tuple[Concern, int]]:
     """List each pair's concerns, the pair that is furthest off first."""
     concerns = []
     for number, found in sorted(enumerate(samples), key=lambda entry: -_relative(entry[1])):
@@ -152,7 +153,7 @@ def _of_samples(samples: list[Measurement], unit: float, tolerance: Tolerance) -
     return concerns
 
 
-def _match(total: Measurement, tolerance: Tolerance) -> Concern:
+def _match(total: Measurement, tolerance: TensorTolerance) -> Concern:
     if not total.compared:
         return Concern("match", "matches", "Both sides are empty, with the same shape.")
     if not total.max_abs:

@@ -7,7 +7,7 @@ import numpy as np
 from core.tensors.chunks import Array, Window, windows
 from core.tensors.report import Concern, Measurement, element_text
 from core.tensors.slices import SliceSums
-from core.tensors.tolerances import Tolerance
+from core.tensors.tolerances import TensorTolerance
 
 _MASKED = -1e4
 _MASK_FILLS = np.array([_MASKED, -65504, -1e9, -1e10, -1e12, -1e20, -1e30, np.finfo(np.float32).min], np.float32)
@@ -15,7 +15,7 @@ _MASK_FILLS = np.array([_MASKED, -65504, -1e9, -1e10, -1e12, -1e20, -1e30, np.fi
 
 
 def measure_floats(
-    reference: Array, candidate: Array, sample: int, tolerance: Tolerance
+    reference: Array, candidate: Array, sample: int, tolerance: TensorTolerance
 ) -> tuple[Measurement, SliceSums]:
     """Measure a pair of one shape. The concerns cover slices and single elements, not the pair as a whole."""
     found = Measurement()
@@ -110,7 +110,7 @@ def _surroundings(window: Window, scales: dict[int, Array], dtype: np.dtype[np.g
     return least
 
 
-def _element_concerns(found: Measurement, tolerance: Tolerance) -> list[Concern]:
+def _element_concerns(found: Measurement, tolerance: TensorTolerance) -> list[Concern]:
     for score, element in found.worst.scored[:1]:
         finding = f"gives {element.candidate:.4g} for {element.reference:.4g} at {list(element.index)}"
         if score >= tolerance.element:

@@ -6,9 +6,10 @@ import numpy as np
 
 from core.tensors.chunks import Array, windows
 from core.tensors.floats import count_nonfinite
-from core.tensors.report import Concern, Measurement, counted, element_text, percent
+from core.tensors.report import Concern, Measurement, element_text
 from core.tensors.slices import MAX_AXIS_SIZE
-from core.tensors.tolerances import Tolerance
+from core.tensors.tolerances import TensorTolerance
+from core.wording import counted, percent
 
 MAX_LABEL = 1023
 MIN_REGION = 32
@@ -25,7 +26,7 @@ def is_discrete(reference: Array) -> bool:
     return len(np.unique(reference.flat[:: 1 + reference.size // 10_007])) <= MIN_PICTURE_LEVELS
 
 
-def measure_integers(reference: Array, candidate: Array, sample: int, tolerance: Tolerance) -> Measurement:
+def measure_integers(reference: Array, candidate: Array, sample: int, tolerance: TensorTolerance) -> Measurement:
     """Measure a pair of one shape. The candidate may be floating point, as an imported result with a NaN is."""
     found = Measurement(differing=0)
     ours, theirs = np.atleast_1d(reference, candidate)
@@ -76,7 +77,7 @@ def _distances(expected: Array, actual: Array) -> Array:
 
 
 def _concerns(
-    found: Measurement, differing: int, labels: Array, flips: dict[int, Array], tolerance: Tolerance
+    found: Measurement, differing: int, labels: Array, flips: dict[int, Array], tolerance: TensorTolerance
 ) -> Iterator[Concern]:
     share = differing / found.compared
     worst = element_text(found.worst.scored[0][1]) if found.worst.scored else ""

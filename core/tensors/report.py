@@ -105,19 +105,6 @@ class Measurement:
     concerns: list[Concern] = field(default_factory=list)
 
 
-def percent(share: float) -> str:
-    """Spell a share with two digits: 88 %, 0.052 %, 1,300 %."""
-    value = float(f"{100 * share:.2g}")
-    if not value < 1e6:
-        return "over 1,000,000 %"
-    return f"{value:,.0f} %" if value >= 10 else f"{np.format_float_positional(value, trim='-')} %"
-
-
-def counted(count: int, noun: str) -> str:
-    """Spell a count with its noun: 1 value, 1,500 values."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def element_text(element: Element) -> str:
     """Say where an element is and what it holds."""
     place = f"The element at {list(element.index)}" if element.index else "The value"

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from core.tensors.chunks import Array, Window
-from core.tensors.report import Concern, percent
-from core.tensors.tolerances import Tolerance
+from core.tensors.report import Concern
+from core.tensors.tolerances import TensorTolerance
+from core.wording import percent
 
 MAX_AXIS_SIZE = 1 << 16
 """Longer axes are left to the check of single elements, which keeps memory flat."""
@@ -39,12 +40,12 @@ class _Axis:
         relative: Array = self.error / np.maximum(self.scale, np.finfo(np.float64).tiny)
         return relative
 
-    def limit(self, tolerance: Tolerance) -> float:
+    def limit(self, tolerance: TensorTolerance) -> float:
         """Rounding errors have a long tail, as in a DETR's unsure queries, so a fault must stand clear of the rest."""
         tail = float(self.relative[self.relative < tolerance.wrong].max(initial=0))
         return max(tolerance.wrong, min(10 * tail, tolerance.element, 1.0))
 
-    def shares_the_noise(self, tolerance: Tolerance) -> Array:
+    def shares_the_noise(self, tolerance: TensorTolerance) -> Array:
         """Find small slices that are far off only because they carry the same error as the healthy ones."""
         healthy = self.relative < tolerance.wrong
         usual = np.median(self.error[healthy]) if healthy.any() else 0.0
@@ -78,7 +79,7 @@ class SliceSums:
         for axis, sums in other.sums.items():
             self.sums[axis] += sums
 
-    def element_scales(self, tolerance: Tolerance) -> dict[int, Array]:
+    def element_scales(self, tolerance: TensorTolerance) -> dict[int, Array]:
         """For each axis, how large the values at each index typically are."""
         scales = {}
         for number, axis in self._axes():
@@ -88,7 +89,7 @@ class SliceSums:
                 scales[number] = np.where(axis.shares_the_noise(tolerance), axis.whole, axis.scale)
         return scales
 
-    def concerns(self, tolerance: Tolerance, unit: float) -> Iterator[Concern]:
+    def concerns(self, tolerance: TensorTolerance, unit: float) -> Iterator[Concern]:
         """Name the worst slice of each axis. Errors far below `unit` are taken for rounding."""
         for number, axis in self._axes():
             if axis.slice_size < MIN_VALUES:

@@ -9,7 +9,7 @@ from core.models.info import Precision
 from runners.records import Record
 
 
-class Tolerance(Record):
+class TensorTolerance(Record):
     """Every limit is a share of the reference's size."""
 
     match: float = Field(ge=0)
@@ -43,10 +43,10 @@ class Tolerance(Record):
         return self.match / 100
 
 
-TOLERANCES: Mapping[Precision, Tolerance] = {
-    "fp32": Tolerance(match=1e-4, wrong=0.05, element=0.25, flipped=0.01),
-    "tf32": Tolerance(match=5e-3, wrong=0.1, element=0.5, flipped=0.02),
-    "fp16": Tolerance(match=1e-2, wrong=0.1, element=0.5, flipped=0.02),
-    "bf16": Tolerance(match=3e-2, wrong=0.1, element=0.8, flipped=0.05),
-    "quantized": Tolerance(match=5e-2, wrong=0.3, element=2.0, flipped=0.1),
+TOLERANCES: Mapping[Precision, TensorTolerance] = {
+    "fp32": TensorTolerance(match=1e-4, wrong=0.05, element=0.25, flipped=0.01),
+    "tf32": TensorTolerance(match=5e-3, wrong=0.1, element=0.5, flipped=0.02),
+    "fp16": TensorTolerance(match=1e-2, wrong=0.1, element=0.5, flipped=0.02),
+    "bf16": TensorTolerance(match=3e-2, wrong=0.1, element=0.8, flipped=0.05),
+    "quantized": TensorTolerance(match=5e-2, wrong=0.3, element=2.0, flipped=0.1),
 }

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from runners.container import connect
-from runners.installations import Site, engine_listens
+from runners.installations import Site, docker_answers
 from tests.paths import ROOT
 from tests.rigs.needs import missing
 
@@ -23,7 +23,7 @@ START_TIMEOUT_S = 60
 def docker_host():
     """The engine that DOCKER_HOST names. Tests never use an engine that they were not given."""
     host = os.environ.get("DOCKER_HOST")
-    if not host or not engine_listens(Site(folder="", docker_host=host)):
+    if not host or not docker_answers(Site(folder="", docker_host=host)):
         missing("a Docker engine at DOCKER_HOST, such as unix:///var/run/docker.sock")
     return host
 
@@ -59,7 +59,7 @@ class PrivateEngine:
             command = [ROOT / ".ci/engine", self.folder, *options]
             self._process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
         deadline = time.monotonic() + START_TIMEOUT_S
-        while not engine_listens(self.site):
+        while not docker_answers(self.site):
             assert self._process.poll() is None, (self.folder / "log.txt").read_text()
             assert time.monotonic() < deadline, "The private engine did not start."
             time.sleep(0.05)

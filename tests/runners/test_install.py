@@ -74,7 +74,7 @@ def empty_index(monkeypatch):
 
 def leftovers(site, runner_id=SMALL, catalog=CATALOG):
     found = [path.name for path in Path(site.folder).glob(f"{runner_id}/*")]
-    if "none.sock" not in site.engine:
+    if "none.sock" not in site.docker_url:
         with connect(site) as client:
             ours = {"label": f"{OWNER_LABEL}={_owner(site, catalog.get(runner_id))}"}
             found += client.images(quiet=True, filters=ours)

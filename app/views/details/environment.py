@@ -4,8 +4,8 @@ import streamlit as st
 
 from app.views import text
 from app.views.viewer import Selection
+from core.figures.grid import cell_name
 from core.figures.tables import command_of, environment_of
-from core.verdicts.grid import cell_name
 
 
 def show(selection: Selection) -> None:

@@ -8,8 +8,8 @@ import streamlit as st
 from app.views import text
 from app.views.viewer import Selection
 from core.engines.layers import Layer, compare_layers, read_layers
-from core.tensors.report import counted
-from core.verdicts.grid import cell_name
+from core.figures.grid import cell_name
+from core.wording import counted
 
 
 def _joined(layers: Sequence[Layer], field: str) -> str:

@@ -11,7 +11,7 @@ from core.detections.layouts import Decoder
 from core.tensors.chunks import Array
 from core.tensors.compare import compare_output
 from core.tensors.nonfinite import nonfinite
-from core.tensors.tolerances import Tolerance
+from core.tensors.tolerances import TensorTolerance
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -32,7 +32,7 @@ def check(plan: Json, case: Json, mine: Run, reference: Run) -> Opinion:
 
 
 def _opinions(plan: Json, case: Json, mine: Run, reference: Run) -> Iterator[Opinion]:
-    detector, tolerance = plan["detector"], Tolerance(**case["tolerance"])
+    detector, tolerance = plan["detector"], TensorTolerance(**case["tolerance"])
     if not reference:
         yield Opinion("inconclusive", "There is no reference to judge by.")
     elif detector:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from core.records import Cell, Comparison
-from core.tensors.report import counted
 from core.verdicts.flag_names import shown_flags, telling_flags
 from core.verdicts.records import BAD, SIGNS, UNDECIDED, Judged, Judgement
+from core.wording import counted
 
 Tone = Literal["good", "drift", "bad", "undecided", "neutral", "pending"]
 

@@ -14,7 +14,7 @@ from core.store.files import Files
 from core.tensors.compare import compare_output
 from core.tensors.nonfinite import NonFinite, nonfinite
 from core.tensors.report import OutputReport
-from core.tensors.tolerances import TOLERANCES, Tolerance
+from core.tensors.tolerances import TOLERANCES, TensorTolerance
 from core.verdicts.frames import Frames, Part, detection_frames, network_size, tensor_frames
 from core.verdicts.records import PRECEDENCE, Judgement, Verdict
 
@@ -39,11 +39,11 @@ def precision_of(comparison: Comparison, *cells: Cell | None) -> Precision:
     return max([comparison.model.info.precision, *used], key=PRECISIONS.index)
 
 
-def tolerance_of(comparison: Comparison, cell: Cell, reference: Cell | None) -> Tolerance:
+def tolerance_of(comparison: Comparison, cell: Cell, reference: Cell | None) -> TensorTolerance:
     return comparison.view.tolerance or TOLERANCES[precision_of(comparison, cell, reference)]
 
 
-def compare_parts(name: str, pairs: Iterable[tuple[Part, Part]], tolerance: Tolerance) -> OutputReport:
+def compare_parts(name: str, pairs: Iterable[tuple[Part, Part]], tolerance: TensorTolerance) -> OutputReport:
     return compare_output(name, ((left.read(), right.read()) for left, right in pairs), tolerance)
 
 
@@ -64,7 +64,7 @@ def _holds_values(frames: Frames[Part], index: Index = (...,)) -> bool:
     return any(part.read()[index].any() for part in frames.first.values())
 
 
-class Numbers:
+class OutputJudge:
     """Judges one cell that has outputs. `reference` is None where there is none that has."""
 
     def __init__(

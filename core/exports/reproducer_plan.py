@@ -8,13 +8,13 @@ from typing import Any
 from core.errors import Refused
 from core.exports.commands import one_line
 from core.exports.contents import Contents
+from core.figures.grid import entry_of, row_label
 from core.flags.effective import NotApplicable, resolve
 from core.flags.parse import FlagSet
 from core.logs.explain import signatures
 from core.records import Cell
 from core.verdicts.frames import network_size, pictures_per_sample
-from core.verdicts.grid import entry_of, row_label
-from core.verdicts.numbers import precision_of, tolerance_of
+from core.verdicts.outputs import precision_of, tolerance_of
 
 ROOT = Path(__file__).parents[2]
 ENTRY_MODULES = ("core.exports.reproducer.checks", "core.exports.reproducer.stand_ins")
@@ -102,7 +102,7 @@ def _case(contents: Contents, cell: Cell) -> Json | None:
         "profile": effective.profile,
         "stacked": effective.batched,
         "batches": contents.batches(cell),
-        "trtexec_batch": contents.telling_batch(cell),
+        "trtexec_batch": contents.worst_batch(cell),
         "reference": [
             {"samples": batch.samples, "outputs": contents.output_paths(reference, index)}
             for index, batch in enumerate(reference.batches if reference else ())

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from core.flags.routes import check_route, route_candidates
+from core.flags.build_routes import check_route, route_candidates
 
 
 def knob(name, values, default, help=""):

@@ -6,12 +6,12 @@ from pydantic import ConfigDict, Field
 
 from core.comparisons import storage
 from core.comparisons.changes import MAX_NAME_LENGTH
-from core.comparisons.create import Request, create, following
+from core.comparisons.create import Request, create, with_defaults_from
 from core.comparisons.imported import ResultFile
 from core.errors import Refused
 from core.home import Home
 from core.records import Comparison, Hash, Options, View, checked
-from core.tensors.tolerances import Tolerance
+from core.tensors.tolerances import TensorTolerance
 from runners.records import Record
 
 MAX_PART_BYTES = 255
@@ -53,7 +53,7 @@ class Submission(Body):
     threshold: float | None = None
     layout: str | None = None
     labels: tuple[str, ...] | None = None
-    tolerance: Tolerance | None = None
+    tolerance: TensorTolerance | None = None
     timeout_s: float | None = None
     require_gpu: bool = False
     rebuild: bool = False
@@ -105,4 +105,4 @@ def submit(home: Home, given: Submission) -> Comparison:
             name=given.name,
             rebuild=given.rebuild,
         )
-        return create(home, following(request, storage.load(home, given.like)) if given.like else request)
+        return create(home, with_defaults_from(request, storage.load(home, given.like)) if given.like else request)

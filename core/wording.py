@@ -1,0 +1,29 @@
+"""How counts, shares and sizes are spelled in messages and on pages."""
+
+import numpy as np
+
+
+def counted(count: int, noun: str) -> str:
+    """Spell a count with its noun: 1 value, 1,500 values."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """Spell a share with two digits: 88 %, 0.052 %, 1,300 %."""
+    value = float(f"{100 * share:.2g}")
+    if not value < 1e6:
+        return "over 1,000,000 %"
+    return f"{value:,.0f} %" if value >= 10 else f"{np.format_float_positional(value, trim='-')} %"
+
+
+def size_text(size_bytes: int) -> str:
+    """Spell a size in binary units: 512 bytes, 4.7 MiB."""
+    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if size_bytes >> shift:
+            return f"{min(size_bytes, 1 << 100) / (1 << shift):,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{size_bytes} bytes"
+
+
+def megabytes_text(megabytes: float) -> str:
+    """Spell a download's size in decimal units, as package indexes do: 0.25 MB, 4.3 GB."""
+    return f"{megabytes / 1000:.1f} GB" if megabytes >= 1000 else f"{megabytes:.{0 if megabytes >= 10 else 2}f} MB"
