@@ -14,7 +14,7 @@ from core.settings import read_settings
 from core.store.database import Database
 from core.store.files import Files
 from runners.catalog import Catalog
-from runners.installations import Site
+from runners.site import Site
 
 
 class Home:

@@ -24,9 +24,9 @@ from docker.types import CancellableStream, DeviceRequest, LogConfig, Ulimit
 
 from runners.archive import pack, unpack_result
 from runners.gpus import ALL_GPUS
-from runners.installations import Site
 from runners.launch import RESULT_FOLDER, Exit, Launch, RunnerUnavailable
 from runners.process import POLL_S, signal_exit
+from runners.site import Site
 
 Item = TypeVar("Item")
 

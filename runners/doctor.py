@@ -10,10 +10,11 @@ import uv
 
 from runners.catalog import Catalog
 from runners.gpus import Gpu, local_gpus
-from runners.installations import Installation, Site, docker_answers, installed
+from runners.installations import Installation, installed
 from runners.launch import RunnerUnavailable
 from runners.records import Record
 from runners.runner import release_of
+from runners.site import Site, docker_answers
 
 OLDEST_DRIVERS = {12: 535, 13: 580}
 """By CUDA major."""

@@ -11,12 +11,12 @@ from typing import Any
 
 from runners.catalog import Entry, published
 from runners.container import TRANSFER_TIMEOUT_S, Client, ContainerLauncher, connect, image_id, kill, polled
-from runners.installations import Site
 from runners.job import Product
 from runners.launch import RunnerUnavailable
 from runners.probing import probe
 from runners.records import digest
 from runners.runner import PRODUCT_NAMES
+from runners.site import Site
 from runners.transcript import Stopped, Transcript
 
 DOCKERFILE = Path(__file__).with_name("Dockerfile")

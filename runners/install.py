@@ -20,20 +20,19 @@ from runners.installations import (
     IN_CONTAINERS,
     Installation,
     SelfTest,
-    Site,
     Via,
-    docker_answers,
     find_installation,
     read_record,
     record_path,
-    sweep,
     ways_to_install,
 )
 from runners.launch import RunnerUnavailable
+from runners.launchers import sweep
 from runners.process import POLL_S
 from runners.records import digest
 from runners.runner import release_of
 from runners.selftest import self_test
+from runners.site import Site, docker_answers
 from runners.transcript import Transcript
 
 ENVIRONMENT_PREFIX = "env-"

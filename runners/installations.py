@@ -1,49 +1,19 @@
 """What is installed, and where. Each installation is one small JSON file, written last and atomically."""
 
-import contextlib
-import functools
-import importlib.util
-import os
 import platform
-import socket
-import sys
-import sysconfig
 from pathlib import Path
 from typing import Literal
-from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
 from runners.catalog import BUILTIN, Catalog, Entry
-from runners.launch import Launcher, RunnerUnavailable
 from runners.outcome import Stage
 from runners.records import Record, digest
 from runners.runner import Runner
-from runners.venv import VenvLauncher
+from runners.site import Site, docker_answers
 
 Via = Literal["docker", "venv", "image", "python", "builtin"]
 IN_CONTAINERS: tuple[Via, ...] = ("docker", "image")
-DEFAULT_SOCKET = "/var/run/docker.sock"
-KNOCK_TIMEOUT_S = 1
-
-
-class Site(Record):
-    """Where runners are kept: a folder, and a Docker engine if there is one."""
-
-    folder: str
-    docker_host: str | None = None
-    """As DOCKER_HOST. None is this machine's usual engine, which need not exist."""
-    tls_folder: str | None = None
-    """Holds ca.pem, cert.pem and key.pem."""
-    containers_only: bool = False
-    """Set for another host's GPU, which this machine's environments cannot reach."""
-
-    @property
-    def docker_url(self) -> str:
-        if self.docker_host:
-            return self.docker_host
-        rootless = Path(os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}", "docker.sock")
-        return f"unix://{rootless if os.access(rootless, os.W_OK) else DEFAULT_SOCKET}"
 
 
 class SelfTest(Record):
@@ -111,47 +81,3 @@ def installed(catalog: Catalog, site: Site) -> list[Installation]:
     present = {BUILTIN, *(folder.name for folder in Path(site.folder).glob("*"))}
     found = (find_installation(catalog, site, runner_id) for runner_id in catalog.ids() if runner_id in present)
     return [installation for installation in found if installation]
-
-
-def docker_answers(site: Site) -> bool:
-    """Knock on the engine's socket, without loading the SDK. An engine behind ssh is taken on trust."""
-    try:
-        address = urlsplit(site.docker_url)
-        if address.scheme == "unix":
-            with socket.socket(socket.AF_UNIX) as knock:
-                knock.settimeout(KNOCK_TIMEOUT_S)
-                return Path(address.path).is_socket() and knock.connect_ex(address.path) == 0
-        if address.scheme != "ssh":
-            socket.create_connection((address.hostname, address.port or 2376), KNOCK_TIMEOUT_S).close()
-    except (OSError, ValueError):
-        return False
-    return True
-
-
-def launcher_for(installation: Installation, site: Site) -> Launcher:
-    if installation.image:
-        from runners.container import ContainerLauncher
-
-        return ContainerLauncher(site, installation.image, installation.environment)
-    if installation.python is None:
-        return VenvLauncher(sys.executable, _builtin_environment())
-    if installation.via == "venv":
-        return VenvLauncher(str(Path(site.folder, installation.python)), pinned=True)
-    return VenvLauncher(installation.python, installation.environment)
-
-
-@functools.cache
-def _builtin_environment() -> dict[str, str]:
-    """Where this process found ONNX Runtime or NumPy only through PYTHONPATH, the child must look there too."""
-    origins = (spec.origin for name in ("onnxruntime", "numpy") if (spec := importlib.util.find_spec(name)))
-    folders = {Path(origin).parents[1] for origin in origins if origin} - {Path(sysconfig.get_path("platlib"))}
-    return {"PYTHONPATH": os.pathsep.join(map(str, sorted(folders)))} if folders else {}
-
-
-def sweep(site: Site, name_prefix: str) -> None:
-    """Remove the containers of launches whose names start so. An engine that does not answer is left for later."""
-    if docker_answers(site):
-        from runners.container import remove_containers
-
-        with contextlib.suppress(RunnerUnavailable):
-            remove_containers(site, name_prefix)

@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from runners.execute import LOG_FILE, run_job
-from runners.installations import Installation, SelfTest, Site, launcher_for
+from runners.installations import Installation, SelfTest
 from runners.job import Job
 from runners.launch import RESULT_FOLDER, Launch, Limits
+from runners.launchers import launcher_for
 from runners.outcome import Outcome
+from runners.site import Site
 
 MODEL = Path(__file__).with_name("selftest.onnx")
 """y = Relu(x @ [[1, 2], [3, -4]]). Small whole numbers are exact at any precision."""

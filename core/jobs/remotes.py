@@ -8,8 +8,10 @@ from pydantic import TypeAdapter, ValidationError
 from core.errors import Refused
 from core.home import Home
 from runners.gpus import Gpu, docker_gpus
-from runners.installations import IN_CONTAINERS, Installation, Site, installed, launcher_for, ways_to_install
+from runners.installations import IN_CONTAINERS, Installation, installed, ways_to_install
+from runners.launchers import launcher_for
 from runners.records import digest
+from runners.site import Site
 
 
 def chosen_gpus(gpus: Sequence[Gpu], indexes: Sequence[int] | None) -> list[Gpu]:

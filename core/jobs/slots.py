@@ -9,8 +9,9 @@ from core.home import Home
 from core.jobs.remotes import chosen_gpus, known_gpus, site_of
 from core.store import tables
 from runners.gpus import Gpu, local_gpus
-from runners.installations import Installation, Site, find_installation, installed
+from runners.installations import Installation, find_installation, installed
 from runners.records import Record
+from runners.site import Site
 
 LOCAL_HOST = "local"
 BACKGROUND_SLOT, BACKGROUND_JOBS = "chores", 16

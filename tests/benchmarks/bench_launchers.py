@@ -9,8 +9,8 @@ from pathlib import Path
 
 from runners.container import ContainerLauncher
 from runners.images import DEFAULT_BASE_IMAGE
-from runners.installations import Site
 from runners.launch import Launch
+from runners.site import Site
 from runners.venv import VenvLauncher
 
 REPEATS, LARGE_MB = 5, 500

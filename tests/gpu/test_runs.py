@@ -8,9 +8,9 @@ from core.engines.layers import read_layers
 from core.jobs.slots import available_slots, installation_on
 from runners import execute
 from runners.execute import WORKER
-from runners.installations import launcher_for
 from runners.job import Job
 from runners.launch import Launch
+from runners.launchers import launcher_for
 from tests.paths import CASES
 from tests.rigs import models
 from tests.rigs.homes import verdicts

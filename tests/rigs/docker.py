@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from runners.container import connect
-from runners.installations import Site, docker_answers
+from runners.site import Site, docker_answers
 from tests.paths import ROOT
 from tests.rigs.needs import missing
 

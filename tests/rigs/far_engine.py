@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 from runners.catalog import Catalog
-from runners.installations import Site, find_installation
+from runners.installations import find_installation
+from runners.site import Site
 from tests.rigs.browser import free_port
 from tests.rigs.docker import PrivateEngine
 from tests.rigs.needs import missing

@@ -8,7 +8,8 @@ import pytest
 from runners.catalog import Catalog
 from runners.container import connect, image_id
 from runners.install import install
-from runners.installations import Site, read_record
+from runners.installations import read_record
+from runners.site import Site
 from tests.paths import CACHE
 
 RTX_RUNNERS = ("rtx-1.4", "rtx-1.5", "rtx-1.6", "rtx-1.7")

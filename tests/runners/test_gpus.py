@@ -4,9 +4,9 @@ from runners.container import ContainerLauncher
 from runners.doctor import check_gpus
 from runners.gpus import Gpu, docker_gpus, local_gpus, parse_query, visible
 from runners.images import gives_gpus
-from runners.installations import Site
 from runners.launch import RunnerUnavailable
 from runners.probing import probe
+from runners.site import Site
 from runners.venv import VenvLauncher
 
 GPUS = parse_query("0, GPU-aa11, 580.65.06, NVIDIA H200\n1, GPU-ab22, 580.65.06, NVIDIA RTX 6000, Ada\n")

@@ -16,8 +16,9 @@ from runners.container import connect, image_id
 from runners.doctor import diagnose
 from runners.images import OWNER_LABEL, _owner
 from runners.install import install, uninstall
-from runners.installations import Site, find_installation, installed, record_path
+from runners.installations import find_installation, installed, record_path
 from runners.launch import RunnerUnavailable
+from runners.site import Site
 from tests.paths import ROOT
 from tests.rigs.runners import RTX_RUNNERS
 

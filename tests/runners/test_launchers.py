@@ -14,8 +14,9 @@ from pathlib import Path
 import pytest
 
 from runners.container import LABEL, ContainerLauncher, connect
-from runners.installations import Site, sweep
 from runners.launch import Exit, Launch, Limits, RunnerUnavailable
+from runners.launchers import sweep
+from runners.site import Site
 from runners.venv import VenvLauncher
 from tests.paths import ROOT
 from tests.runners.ssh_server import ssh_in_front_of
