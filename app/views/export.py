@@ -13,7 +13,7 @@ OPEN = "export-open"
 DOWNLOADS: dict[Format, tuple[str, str, str]] = {
     "bundle": ("Bundle", "folder_zip", "A zip for NVIDIA: the reproducer, logs, report and issue text."),
     "html": ("Report", "description", "One HTML file that opens offline and prints well."),
-    "issue": ("Issue text", "bug_report", "Markdown in the fields of NVIDIA's template."),
+    "issue": ("Issue text", "bug_report", "Markdown that fills in NVIDIA's issue template."),
     "csv": ("Table", "table", "CSV, with one row for each cell."),
 }
 
@@ -50,7 +50,7 @@ def _dialog(selection: Selection) -> None:
             width="stretch",
         )
         column.caption(about)
-    text.muted("Host names, user paths and secrets are taken out of flags, messages and logs.")
+    text.muted("Host names, user paths and secrets are removed from flags, messages and logs.")
 
     with text.refusals():
         issue = Issue(contents_of(viewer.home, comparison, with_model=with_model, with_pictures=with_pictures))
@@ -67,7 +67,7 @@ def show_import(home: Home) -> None:
         "Open a bundle",
         type="zip",
         key="bundle",
-        help="A zip from Export, on any installation. Nothing in it is run. For a larger one, use `trtdiff import`.",
+        help="A zip made by Export. Nothing in it is run. If it is too large to upload, use `trtdiff import`.",
     )
     if upload:
         from core.exports.importing import import_bundle

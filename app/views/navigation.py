@@ -13,7 +13,7 @@ PAGES = {
     "queue": ("Queue", ":material/pending_actions:"),
     "results": ("Results", None),
 }
-"""By path, which is also the module that has the page's `show`. A page without an icon stays out of the menu."""
+"""The key is the page's path and the name of its module. A page without an icon is not in the menu."""
 
 
 def page(path: str) -> StreamlitPage:
@@ -32,7 +32,7 @@ def run() -> None:
 
 
 def run_for_holder(token: str) -> None:
-    """A holder's session has this one page, so there is no other that it could ask for."""
+    """Give someone who opens a share link this page only, so that they cannot ask for any other."""
 
     def show() -> None:
         pkgutil.resolve_name("app.views.shared:show")(token)

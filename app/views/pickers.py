@@ -35,7 +35,7 @@ def pick_runners(home: Home, key: str, ticked: Sequence[str] | None = None) -> l
         "Other runners",
         others,
         key=f"{key}-others",
-        placeholder="Other releases, CUDA twins, ONNX Runtime",
+        placeholder="Other releases, CUDA 12 builds, ONNX Runtime",
         label_visibility="collapsed",
         select_all=False,
     )
@@ -43,7 +43,7 @@ def pick_runners(home: Home, key: str, ticked: Sequence[str] | None = None) -> l
 
 
 def pick_gpus(home: Home, key: str) -> list[str]:
-    """Offered only where there is a choice."""
+    """Show the picker only if there are several GPU models."""
     models = list(dict.fromkeys(slot.gpu.name for slot in available_slots(home) if slot.gpu))
     return st.multiselect("GPU models", models, key=key, placeholder=models[0]) if len(models) > 1 else []
 
@@ -57,15 +57,15 @@ def install_notice(home: Home, runner_ids: Sequence[str]) -> bool:
 
 
 def pick_result(home: Home, key: str) -> ResultFile | None:
-    st.caption("For a Jetson, DeepStream or any machine that cannot be a runner. It must have seen the same inputs.")
+    st.caption("Add outputs from a Jetson, DeepStream or another machine. They must come from the same inputs.")
     left, right = st.columns(2)
     outputs = left.file_uploader(
         "Outputs: trtexec or Polygraphy JSON, or .npz",
         accept_multiple_files=True,
         key=f"{key}-outputs",
-        help="What `--exportOutput` or `--save-outputs` wrote: one file, or one for each inference, in order.",
+        help="The file that `--exportOutput` or `--save-outputs` wrote. With one per inference, add them in order.",
     )
-    log = right.file_uploader("Its log, which gives the version (optional)", key=f"{key}-log")
+    log = right.file_uploader("Log of that run, to read the version from (optional)", key=f"{key}-log")
     paths = saved(home, f"{key}-outputs", outputs)
     label = st.text_input("Column heading", key=f"{key}-label", placeholder=paths[0].stem if paths else "jetson-orin")
     if not paths:

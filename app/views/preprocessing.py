@@ -57,7 +57,7 @@ def pick_preprocessing(home: Home, model: ModelInfo, pictures: Sequence[Path]) -
             "Preset",
             list(PRESETS),
             list(PRESETS).index(preset_for(model)),
-            help="Guessed from the model's names, shapes and metadata.",
+            help="trtdiff guesses the preset from the model's names, shapes and metadata.",
         )
         usual, overrides = recipe_for(model, preset, {}), {}
         with st.popover("Adjust", icon=":material/tune:"):
@@ -74,6 +74,6 @@ def pick_preprocessing(home: Home, model: ModelInfo, pictures: Sequence[Path]) -
                 if value != shown:
                     overrides[field] = value
         recipe = recipe_for(model, preset, overrides)
-        text.muted(f"{counted(count, 'picture')} → {recipe.outline}. Every cell gets the same bytes.")
+        text.muted(f"{counted(count, 'picture')} → {recipe.outline}. Every cell gets exactly the same input.")
     right.image(canvas(image, recipe), caption="What the network sees", width="stretch")
     return preset, overrides, recipe

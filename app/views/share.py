@@ -79,11 +79,11 @@ def _new_link(selection: Selection) -> None:
         )
     if MADE in st.session_state:
         st.code(links.link_url(base_url(st.context.headers), st.session_state[MADE][0]), None, wrap_lines=True)
-        st.caption("Copy it now: it is not shown again. It opens on the view that you have open.")
+        st.caption("Copy the link now, because it is not shown again. It opens the view that you have open.")
 
 
 def _open_view(selection: Selection) -> dict[str, str]:
-    """The threshold is not among these, since the link's copy of the comparison holds it."""
+    """Return the view's query parameters. The threshold is stored in the link's copy of the comparison instead."""
     view = {name: value for name, value in st.query_params.items() if name not in ("id", "threshold")}
     view["cells"] = "-".join(str(cell.number) for cell in selection.cells)
     if tab := st.session_state.get("tab"):

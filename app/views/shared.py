@@ -1,4 +1,4 @@
-"""What a link's holder sees: one comparison, as it stood, read-only."""
+"""The page behind a share link: a read-only copy of one comparison."""
 
 import streamlit as st
 
@@ -14,7 +14,7 @@ def show(token: str) -> None:
     link, share = open_link(home, token)
     files_url = link_url(current_exposure().prefix, token) + HOLDERS_FILES
     with st.container(horizontal=True, vertical_alignment="center", gap="small"):
-        text.muted(f"Shared with you, read-only, as it stood on {time_text(link.created_at)} · {link.describe()}")
+        text.muted(f"Shared with you, read-only, as it was on {time_text(link.created_at)} · {link.describe()}")
         if share.with_model:
             what = "Model" if share.comparison.model else "Script"
             st.link_button(what, f"{files_url}/model", icon=":material/download:", type="tertiary")

@@ -38,7 +38,7 @@ def muted(text: str) -> None:
 
 @contextmanager
 def refusals() -> Iterator[None]:
-    """Show a refusal in place of whatever the block had still to draw."""
+    """If the block raises a refusal, show its message in place of the rest of the block."""
     try:
         yield
     except Refused as refusal:

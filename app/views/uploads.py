@@ -16,7 +16,7 @@ MAX_NAME_BYTES = 240
 
 
 class _Folder:
-    """Is removed with the last reference to it, since Streamlit gives no sign of a session's end."""
+    """A folder that is deleted with its last reference, because Streamlit does not say when a session ends."""
 
     def __init__(self, home: Home) -> None:
         self.path = Path(tempfile.mkdtemp(dir=home.folder("scratch")))

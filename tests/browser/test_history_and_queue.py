@@ -23,8 +23,8 @@ def test_a_comparison_is_found_renamed_and_deleted(bench, server, page, tmp_path
     assert storage.recent(bench.home, search="**night**") == [comparison.id]
 
     page.get_by_role("button", name="Delete").click()
-    page.get_by_role("button", name="Delete for good").click()
-    expect(page.get_by_text("No comparison has such a name.")).to_be_visible()
+    page.get_by_role("button", name="Delete permanently").click()
+    expect(page.get_by_text("No comparison matches this search.")).to_be_visible()
 
     page.reload()
     page.get_by_role("button", name="Disk use").click()
@@ -40,7 +40,8 @@ def test_a_dead_hosts_job_is_moved_with_a_button(bench, server, page, tmp_path):
     (tmp_path / "go").touch()
     page.goto(f"{server.url}/queue")
 
-    expect(page.get_by_text("The worker rack-2 is dead")).to_be_visible()
+    expect(page.get_by_text("The team host rack-2 is not responding")).to_be_visible()
+    expect(page.get_by_role("heading", name="Slots")).to_be_visible()
     page.get_by_role("button", name="Move its jobs").click()
 
     expect(page.get_by_text("Moved 1 job.")).to_be_visible()

@@ -88,7 +88,7 @@ def test_one_line_of_flags_adds_a_row_and_a_bad_one_is_explained(page, server, b
     expect(cells(page).filter(has_text="built")).to_have_count(2)
 
     page.get_by_text("Differences only").click()
-    expect(page.get_by_text("are masked")).to_be_visible()
+    expect(page.get_by_text("timings are ignored")).to_be_visible()
     expect(page.locator(".log .a").first).to_be_attached()
 
 

@@ -38,7 +38,7 @@ def show(selection: Selection) -> None:
 
     rows = compare_layers(engines[0][1], engines[1][1])
     differing = [row for row in rows if row.change != "same"]
-    if st.toggle(f"Only the {len(differing):,} of {len(rows):,} that differ", value=bool(differing)):
+    if st.toggle(f"Show only rows that differ ({len(differing):,} of {len(rows):,})", value=bool(differing)):
         rows = differing
     table = [
         {"change": row.change.replace("in a", "in A").replace("in b", "in B"), "ONNX nodes": ", ".join(row.nodes)}

@@ -19,13 +19,15 @@ def show(selection: Selection) -> None:
     with left:
         text.label(
             "Score against the reference",
-            "A healthy engine lies on the diagonal. Lost detections fall below the threshold.",
+            "A correct engine's points lie on the diagonal. Lost detections fall below the threshold.",
         )
         judged = [c for c in cells if selection.judged.has_reference(c) and c != selection.comparison.reference_for(c)]
         if judged:
             st.altair_chart(score_plot(scenes, judged))
         else:
-            st.info("This takes a cell that ran, and a reference.")
+            st.info("This chart needs a reference and a cell that has run.")
     with right:
-        text.label("Detections by threshold", "Over all pictures. Curves that part show a fault at any threshold.")
+        text.label(
+            "Detections by threshold", "Counted over all pictures. Where the curves separate, the cells disagree."
+        )
         st.altair_chart(threshold_curve(scenes, cells))

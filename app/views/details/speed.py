@@ -21,7 +21,8 @@ def show(selection: Selection) -> None:
         st.altair_chart(bars(rows, measure, QUARTILES if measure == LATENCY else None), width=820)
     if LATENCY in measures:
         st.caption(
-            "The median of up to 40 runs of one batch, on the GPU and without copies. The line spans their middle half."
+            "Latency is the median of up to 40 runs of one batch on the GPU, without the time to copy data. "
+            "The line covers the middle half of the runs."
         )
     elif measures:
         st.caption("There is no latency, since no engine has run here.")
