@@ -11,7 +11,7 @@ import typer
 from app.cli.terminal import ComparisonId, Json, say
 
 STANDARD_OUTPUT = ("-", "/dev/stdout")
-"""Opening the second by name would replace the file that the shell has redirected it to."""
+"""Writing to /dev/stdout by name would replace the file that the shell redirected it to."""
 
 
 def register(app: typer.Typer) -> None:
@@ -27,7 +27,7 @@ def export_comparison(
     ] = "bundle",
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="- is standard output.  [default: from the name]"),
+        typer.Option("--output", "-o", metavar="FILE", help="- is standard output.  [default: the comparison's name]"),
     ] = None,
     without_model: Annotated[
         bool, typer.Option("--without-model", help="Leave out the model, the pictures and the input tensors.")

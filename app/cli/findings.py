@@ -4,16 +4,15 @@ import sys
 from pathlib import Path
 
 import typer
-from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from app.cli.results import interruptible
+from app.cli.tables import print_table
 from app.cli.terminal import print_json, printable, say
 from core.home import Home
-from core.investigations import control
-from core.investigations.control import Investigation
+from core.investigations import lifecycle
+from core.investigations.lifecycle import Investigation
 from core.investigations.records import Finding, Plan
 from core.investigations.releases import terms_of
 from core.investigations.saving import save_model
@@ -35,26 +34,26 @@ def may_download(home: Home, plan: Plan, yes: bool) -> bool:
 
 
 def follow(home: Home, investigation_id: str) -> Investigation:
-    """Wait for an investigation. Ctrl-C cancels it, and its builds then serve the next run."""
-    console, told = Console(stderr=True, highlight=False), 0
+    """Wait for an investigation. Ctrl-C cancels it, and its finished builds are kept for reuse."""
+    console, printed = Console(stderr=True, highlight=False), 0
 
-    def tell(now: Investigation) -> None:
-        nonlocal told
-        standing = now.standing
+    def show(now: Investigation) -> None:
+        nonlocal printed
+        progress = now.progress
         if console.is_terminal:
-            for step in standing.steps[told:]:
+            for step in progress.steps[printed:]:
                 console.print(Text(printable(f"{SIGNS[step.verdict]} {step.label}: {step.verdict}"), style="dim"))
-        told = max(told, len(standing.steps))
-        status.update(Text(printable(f"{standing.builds} of at most {now.plan.budget} builds · {standing.phase}")))
+        printed = max(printed, len(progress.steps))
+        status.update(Text(printable(f"{progress.builds} of at most {now.plan.budget} builds · {progress.phase}")))
 
     with console.status("Starting") as status:
         try:
             with interruptible():
-                return control.wait(home, investigation_id, tell)
+                return lifecycle.wait(home, investigation_id, show)
         except KeyboardInterrupt:
             say("Cancelling the investigation.")
-            control.cancel(home, investigation_id)
-            return control.wait(home, investigation_id)
+            lifecycle.cancel(home, investigation_id)
+            return lifecycle.wait(home, investigation_id)
 
 
 def report(home: Home, investigation: Investigation, output: Path | None, as_json: bool) -> None:
@@ -78,12 +77,8 @@ def _print(finding: Finding, plan: Plan) -> None:
     console.print(Text(printable(finding.summary) + "\n", style="bold"), soft_wrap=True)
     if finding.table:
         columns = [name for name in finding.table[0] if any(row[name] for row in finding.table)]
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-        for name in columns:
-            table.add_column(name, overflow="fold")
-        for row in finding.table:
-            table.add_row(*(Text(printable(row[name])) for name in columns))
-        console.print(table, "")
+        print_table([{name: row[name] for name in columns} for row in finding.table])
+        print()
     for detail in finding.details:
         console.print(Text(printable(detail)), soft_wrap=True)
     spent = f"{counted(finding.builds, 'build')} spent on the search, for comparison {plan.comparison_id}."

@@ -1,4 +1,4 @@
-"""Commands that look after what is stored."""
+"""Commands that manage stored data."""
 
 import time
 from pathlib import Path
@@ -44,11 +44,11 @@ def history(
         ]
     )
     if not found:
-        say("No comparison has such a name." if words else "There are no comparisons yet.")
+        say("No comparison matches." if words else "There are no comparisons yet.")
 
 
 def rename(comparison_id: ComparisonId, name: Annotated[str, typer.Argument(help="The new name.")]) -> None:
-    """Change what the history calls a comparison."""
+    """Rename a comparison."""
     from core.comparisons import changes
     from core.home import Home
 
@@ -59,7 +59,7 @@ def delete(
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The comparisons' ids.")],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
-    """Delete comparisons for good, with their share links, investigations and files."""
+    """Delete comparisons permanently, with their share links, investigations and files."""
     from core.comparisons import storage
     from core.home import Home
     from core.housekeeping.deletion import delete_comparisons
@@ -67,7 +67,7 @@ def delete(
 
     home = Home()
     names = ", ".join(storage.load(home, comparison_id).name for comparison_id in ids)
-    agree(f"Delete {names} for good, with share links and investigations?", yes)
+    agree(f"Delete {names} permanently, with share links and investigations?", yes)
     say(f"Deleted {names}, which freed {bytes_text(delete_comparisons(home, ids))}.")
 
 
@@ -93,7 +93,7 @@ def disk(
 
 
 def backup(file: Annotated[Path, typer.Argument(help="The tar file to write.")]) -> None:
-    """Save every comparison, share link and the settings. Jobs may go on meanwhile."""
+    """Save every comparison, share link and the settings. Jobs can keep running."""
     from core.home import Home
     from core.housekeeping.backup import back_up
     from core.housekeeping.usage import bytes_text
@@ -102,7 +102,7 @@ def backup(file: Annotated[Path, typer.Argument(help="The tar file to write.")])
     say(f"Wrote {file} ({bytes_text(file.stat().st_size)}). {manifest.contents}")
 
 
-def restore(file: Annotated[Path, typer.Argument(help="What trtdiff backup wrote.")]) -> None:
+def restore(file: Annotated[Path, typer.Argument(help="A file from trtdiff backup.")]) -> None:
     """Fill an empty home from a backup."""
     from core.home import Home
     from core.housekeeping import backup
@@ -110,7 +110,7 @@ def restore(file: Annotated[Path, typer.Argument(help="What trtdiff backup wrote
     home = Home()
     say(f"Restored into {home.path}. {backup.restore(home, file).contents}")
     if (home.path / backup.ASIDE).exists():
-        say(f"The backup's settings are not in force. They are in {home.path / backup.ASIDE}.")
+        say(f"The backup's settings were not applied. They are in {home.path / backup.ASIDE}.")
 
 
 def migrate() -> None:

@@ -3,25 +3,21 @@
 import os
 import tempfile
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
 import httpx
 import typer
 from pydantic import TypeAdapter, ValidationError
-from rich.console import Console
-from rich.live import Live
 
-from app.cli.results import interruptible, print_text, table_of
+from app.cli.results import interruptible, live_matrix, print_text
 from app.cli.terminal import print_json, say
 from core.comparisons.changes import MAX_NAME_LENGTH
-from core.comparisons.create import Request
+from core.comparisons.request import Choices, Request
 from core.comparisons.submission import InputUpload, ResultUpload, Submission, Upload
 from core.errors import Refused
-from core.figures.grid import grid_of
 from core.inputs.files import open_file
 from core.inputs.pictures import find_pictures
 from core.models.inspect import inspect_model
@@ -32,21 +28,21 @@ from core.wording import size_text
 
 POLL_S = 0.5
 OUTAGE_S = 120
-"""Jobs outlive a restart of the server, so a client that waits for them does too."""
+"""Jobs continue when the server restarts, so the client waits this long for it to come back."""
 TIMEOUT = httpx.Timeout(900, connect=10)
 CHUNK_BYTES = 1 << 20
 ANNOUNCED_BYTES = 50 << 20
 
 
 class Unreachable(Refused):
-    """The server, or the proxy before it, gave no answer of trtdiff's."""
+    """There was no answer, or only an error from a proxy in front of the server."""
 
 
 class Server:
     def __init__(self, url: str, token: str | None) -> None:
         self.url = checked_url(url, "--server")
         if token and not (token.isascii() and token.isprintable()):
-            raise Refused("TRTDIFF_TOKEN holds characters that no token has. trtdiff token prints it on the server.")
+            raise Refused("TRTDIFF_TOKEN has characters that are not valid. Run trtdiff token on the server to get it.")
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         self.http = httpx.Client(base_url=f"{self.url}/api/", headers=headers, timeout=TIMEOUT)
 
@@ -56,10 +52,10 @@ class Server:
         except httpx.HTTPError as error:
             raise Unreachable(f"Cannot reach {self.url}: {error or type(error).__name__}.") from error
         if reply.status_code == 401:
-            raise Refused(f"{self.url} needs its access token in TRTDIFF_TOKEN. trtdiff token prints it there.")
+            raise Refused(f"{self.url} needs its access token in TRTDIFF_TOKEN. Run trtdiff token there to get it.")
         if "json" not in reply.headers.get("content-type", ""):
             kind = Unreachable if reply.is_server_error else Refused
-            raise kind(f"{self.url} answered {reply.status_code} {reply.reason_phrase}, and not as trtdiff does.")
+            raise kind(f"{self.url} answered {reply.status_code} {reply.reason_phrase}, which is not a trtdiff reply.")
         if reply.is_error and method != "HEAD":
             raise Refused(reply.json().get("error") or f"{self.url} answered {reply.status_code}.")
         return reply
@@ -79,24 +75,26 @@ class Server:
         try:
             return TypeAdapter(Judged).validate_json(self.send("GET", f"comparisons/{comparison_id}/judged").content)
         except ValidationError as error:
-            raise Refused(f"{self.url} runs another release of trtdiff. Install the same, or use --json.") from error
+            raise Refused(f"{self.url} runs another release of trtdiff. Install that one, or use --json.") from error
 
-    def wait(self, comparison_id: str) -> Iterator[None]:
-        """Yield each time that the comparison is found unfinished."""
+    def wait(self, comparison_id: str) -> None:
         answered_at = time.monotonic()
-        while True:
-            try:
-                if self.send("GET", f"comparisons/{comparison_id}").json()["finished"]:
-                    return
-                answered_at = time.monotonic()
-                yield
-            except Unreachable:
-                if time.monotonic() - answered_at > OUTAGE_S:
-                    raise
-            time.sleep(POLL_S)
+        with live_matrix() as show:
+            while True:
+                try:
+                    if self.send("GET", f"comparisons/{comparison_id}").json()["finished"]:
+                        return
+                    answered_at = time.monotonic()
+                except Unreachable:
+                    if time.monotonic() - answered_at > OUTAGE_S:
+                        raise
+                else:
+                    with suppress(Refused):
+                        show(lambda: self.judged(comparison_id))
+                time.sleep(POLL_S)
 
 
-def submission_of(server: Server, request: Request, like: str | None) -> Submission:
+def submission_of(server: Server, request: Request) -> Submission:
     """Upload a request's files."""
     model = request.model
     assert isinstance(model, Path)
@@ -113,40 +111,22 @@ def submission_of(server: Server, request: Request, like: str | None) -> Submiss
             ResultUpload(label=one.label, log=one.log and server.upload(one.log), **dict(server.upload(one.outputs)))
             for one in request.results
         ),
-        runners=tuple(request.runners),
-        flags=tuple(request.flag_sets),
-        gpus=tuple(request.gpus),
-        preset=request.preset,
-        preprocess=dict(request.preprocessing),
-        name=request.name and request.name[:MAX_NAME_LENGTH],
-        rebuild=request.rebuild,
-        like=like,
-        **request.view.model_dump(exclude_unset=True),
-        **dict(request.options),
+        **request.replace(name=request.name and request.name[:MAX_NAME_LENGTH]).given_for(Choices),
     )
 
 
-def _follow(server: Server, comparison_id: str) -> None:
-    console = Console(stderr=True)
-    with Live(console=console, transient=True, redirect_stdout=False) if console.is_terminal else nullcontext() as live:
-        for _ in server.wait(comparison_id):
-            if live:
-                with suppress(Refused):
-                    live.update(table_of(grid_of(server.judged(comparison_id))))
-
-
-def compare_on(url: str, request: Request, like: str | None, as_json: bool) -> NoReturn:
+def compare_on(url: str, request: Request, as_json: bool) -> NoReturn:
     """Upload, wait and print, then exit as a local comparison would."""
     server = Server(url, os.environ.get("TRTDIFF_TOKEN", "").strip())
-    server.send("GET", "comparisons", params={"limit": 1})  # A wrong address or token shows before anything is hashed.
-    body = submission_of(server, request, like).model_dump(mode="json", exclude_defaults=True)
+    server.send("GET", "comparisons", params={"limit": 1})  # Check the address and token before hashing any file.
+    body = submission_of(server, request).model_dump(mode="json", exclude_defaults=True)
     with ThreadPoolExecutor(1) as pool:
-        # Ctrl-C must not lose the reply, or the comparison that it names would run on.
+        # Ctrl-C must not lose the reply, because its id is needed to cancel the comparison.
         starting = pool.submit(lambda: server.send("POST", "comparisons", json=body).json())
         try:
             with interruptible():
                 say(f"Running at {starting.result()['url']}")
-                _follow(server, starting.result()["id"])
+                server.wait(starting.result()["id"])
         except KeyboardInterrupt:
             say("Cancelling the cells that have not finished.")
             server.send("POST", f"comparisons/{starting.result()['id']}/cancel")

@@ -4,12 +4,13 @@ from typing import Annotated
 
 import typer
 
+from app.cli.tables import print_table
 from app.cli.terminal import Json, Yes, agree, print_json, printable, say
 from core.errors import Refused
 
 group = typer.Typer(rich_markup_mode=None)
 Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Such as trt-10.14, trt-11.4-cu12 or rtx-1.7.")]
-Via = Annotated[str | None, typer.Option(metavar="docker|venv", help="Default: a container where an engine answers.")]
+Via = Annotated[str | None, typer.Option(metavar="docker|venv", help="Default: docker if a Docker engine is running.")]
 MARKS = {"ok": ("✓", "green"), "warn": ("!", "yellow"), "fail": ("✗", "red")}
 
 
@@ -21,17 +22,12 @@ def register(app: typer.Typer) -> None:
 @group.callback(invoke_without_command=True)
 def list_runners(
     context: typer.Context,
-    every: Annotated[bool, typer.Option("--all", help="List every release and CUDA twin.")] = False,
+    every: Annotated[bool, typer.Option("--all", help="List every release, for each CUDA version.")] = False,
     as_json: Json = False,
 ) -> None:
     """List the runners, and install or remove them."""
     if context.invoked_subcommand:
         return
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     from core.home import Home
     from core.jobs.inventory import runner_rows
     from core.wording import megabytes_text
@@ -40,13 +36,13 @@ def list_runners(
     if as_json:
         print_json({"runners": [row.as_json() for row in rows]})
         return
-    table = Table("Id", "Runtime", "Version", "Installed", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = []
     for row in rows:
         state = row.installation.via if row.installation else f"no ({megabytes_text(row.entry.download_mb)})"
-        texts = row.runner.id, row.runner.label, row.runner.version or "", state + (" ✗" if row.problem else "")
-        table.add_row(*(Text(printable(text)) for text in texts), style=None if row.installation else "dim")
-    Console().print(table)
-    say("Install with: trtdiff runners install ID. Other releases and CUDA twins: trtdiff runners --all")
+        names = {"Id": row.runner.id, "Runtime": row.runner.label, "Version": row.runner.version or ""}
+        table.append(names | {"Installed": state + (" ✗" if row.problem else "")})
+    print_table(table, dim=[index for index, row in enumerate(rows) if not row.installation])
+    say("Install with: trtdiff runners install ID. Other releases and CUDA versions: trtdiff runners --all")
 
 
 @group.command()
@@ -83,14 +79,9 @@ def install(ids: Ids, via: Via = None, yes: Yes = False) -> None:
                 say(f"✗ {runner.id} was not installed. {error}")
                 failed = True
                 continue
-        test = installed.self_test
-        tested = (
-            ""
-            if not test
-            else f" But: {test.problem}"
-            if not test.ok
-            else f" It {'ran' if test.ran else 'built'} a tiny model."
-        )
+        tested = ""
+        if test := installed.self_test:
+            tested = f" It {'ran' if test.ran else 'built'} a tiny model." if test.ok else f" But: {test.problem}"
         say(f"✓ {runner.id} is installed ({installed.via}, {installed.runner.version}).{tested}")
     raise typer.Exit(3 if failed else 0)
 
@@ -105,20 +96,17 @@ def remove(ids: Ids, via: Via = None) -> None:
     _check_via(via)
     home = Home()
     for runner in runners_named(home, ids):
-        say(
-            f"Removed {runner.id}."
-            if uninstall(home.catalog, home.site, runner.id, via)
-            else f"{runner.id} is not installed."
-        )
+        removed = uninstall(home.catalog, home.site, runner.id, via)
+        say(f"Removed {runner.id}." if removed else f"{runner.id} is not installed.")
 
 
 def _check_via(via: str | None) -> None:
     if via not in (None, "docker", "venv"):
-        raise Refused(f"--via takes docker or venv, and got {via}.")
+        raise Refused(f"--via takes docker or venv, not {via}.")
 
 
 def doctor(as_json: Json = False) -> None:
-    """Say what this machine can do, and what would mend the rest."""
+    """Say what this machine can do, and how to fix what it cannot."""
     from rich.console import Console
     from rich.text import Text
 

@@ -15,17 +15,17 @@ def register(app: typer.Typer) -> None:
 
 def share(
     comparison_id: ComparisonId,
-    with_model: Annotated[bool, typer.Option("--with-model", help="Let holders download the model.")] = False,
+    with_model: Annotated[bool, typer.Option("--with-model", help="Allow downloading the model.")] = False,
     with_pictures: Annotated[
-        bool, typer.Option("--with-pictures", help="Let holders see the pictures and input tensors.")
+        bool, typer.Option("--with-pictures", help="Show the pictures and input tensors.")
     ] = False,
     expires: Annotated[str, typer.Option(metavar="TIME", help="Such as 12h or 30d, or never.")] = "30d",
-    listing: Annotated[bool, typer.Option("--list", help="List the links that work, and make none.")] = False,
-    revoke: Annotated[bool, typer.Option("--revoke", help="End every link to this comparison.")] = False,
+    listing: Annotated[bool, typer.Option("--list", help="Only list the active links.")] = False,
+    revoke: Annotated[bool, typer.Option("--revoke", help="Revoke every link to this comparison.")] = False,
     only: Annotated[str | None, typer.Option("--link", metavar="ID", help="With --revoke: only this link.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Print a read-only link to a comparison as it stands. The server need not be running."""
+    """Print a read-only link to a comparison in its current state. The server need not be running."""
     from core.comparisons import storage
     from core.home import Home
     from core.sharing import links
@@ -42,7 +42,7 @@ def share(
         return _print(answer, lines, as_json)
     if listing:
         found = links.links_of(home, comparison.id)
-        lines = [f"{link.id}  {link.describe()}" for link in found] or ["No link to this comparison works."]
+        lines = [f"{link.id}  {link.describe()}" for link in found] or ["This comparison has no active link."]
         return _print({"links": [link.model_dump() for link in found]}, lines, as_json)
 
     base_url = Exposure(home, Address.last(home)).url
@@ -68,7 +68,9 @@ def _print(answer: dict[str, Any], lines: list[str], as_json: bool) -> None:
 
 
 def token(
-    new: Annotated[bool, typer.Option("--new", help="Replace it, which signs out all who used the old one.")] = False,
+    new: Annotated[
+        bool, typer.Option("--new", help="Replace it, which signs out everyone who used the old one.")
+    ] = False,
 ) -> None:
     """Print the access token, which the server asks for once other machines can reach it."""
     from core.home import Home

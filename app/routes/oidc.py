@@ -31,12 +31,12 @@ def secrets() -> dict[str, Any] | None:
 
 
 def is_on() -> bool:
-    """Streamlit takes the provider at its start, so one that is added later needs a restart."""
+    """Streamlit reads the provider when it starts, so one that is added later needs a restart."""
     return bool(current_home().settings.access.oidc and get_secrets_auth_section())
 
 
 def email_in(cookies: Mapping[str, str]) -> str | None:
-    """Return whom the provider has signed in: empty if it vouches for no address, None if nobody."""
+    """Return the signed-in e-mail address: empty if it is not verified, and None if nobody is signed in."""
 
     def signed(name: str) -> bytes | None:
         value = cookies.get(name)

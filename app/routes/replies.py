@@ -29,7 +29,7 @@ def _template() -> jinja2.Template:
 
 
 def page_reply(status: int, **values: Any) -> Response:
-    """A page that needs nothing else from the server, for visitors who may have nothing else."""
+    """Return a self-contained page, since the visitor may not be allowed to load anything else."""
     return HTMLResponse(_template().render(values), status, {"Content-Security-Policy": PAGE_POLICY})
 
 
@@ -49,7 +49,7 @@ def _on_error(request: Request, error: Exception) -> Response:
     if isinstance(error, Refused):
         return error_reply(request.scope, 404 if isinstance(error, NotFound) else 400, str(error))
     if isinstance(error, ClientDisconnect):
-        return error_reply(request.scope, 400, "The request was cut short.")
+        return error_reply(request.scope, 400, "The request ended early.")
     if isinstance(error, OSError):
         return error_reply(request.scope, 500, f"The server could not read or write its files: {error.strerror}.")
     return error_reply(request.scope, 500, "The server failed. Its log says why.")
@@ -65,7 +65,7 @@ async def small_body(request: Request, limit_bytes: int) -> bytes:
     async for chunk in request.stream():
         body += chunk
         if len(body) > limit_bytes:
-            raise HTTPException(413, f"The request is larger than the {size_text(limit_bytes)} that it may have.")
+            raise HTTPException(413, f"The request is larger than the limit of {size_text(limit_bytes)}.")
     return bytes(body)
 
 

@@ -1,4 +1,4 @@
-"""The sign-in page, which trades the access token for a cookie or hands over to the OIDC provider."""
+"""The sign-in page, which exchanges the access token for a cookie or redirects to the OIDC provider."""
 
 import re
 from urllib.parse import parse_qs
@@ -22,7 +22,7 @@ OWN_PAGE = re.compile(r"/(?![/\\])[!-~]{0,2000}")
 
 
 def _next(request: Request) -> str:
-    """Where the visitor was going. The session keeps that during the trip to the provider."""
+    """Where the visitor was going. The session keeps that while they sign in with the provider."""
     wanted = request.query_params.get("next") or request.session.pop("next", "/")
     return wanted if OWN_PAGE.fullmatch(wanted) else "/"
 

@@ -1,4 +1,4 @@
-"""Watches an open tab's WebSocket, which outlives the check that let it in."""
+"""Watches an open tab's WebSocket, which stays open after access has been checked."""
 
 import asyncio
 import contextlib
@@ -15,9 +15,9 @@ from app.routes.visitors import LINK_HEADER, has_access
 from core.errors import Refused
 
 HEARTBEAT = "app_heartbeat"
-HOLDERS_MESSAGES = ("rerun_script", "stop_script", HEARTBEAT)
+LINK_MESSAGES = ("rerun_script", "stop_script", HEARTBEAT)
 BARE_RERUN = BackMsg(rerun_script=ClientState()).SerializeToString()
-"""Carries no click and names no fragment, so the shell runs from its top, where it checks access."""
+"""Carries no click and names no fragment, so the whole page runs again and checks access."""
 
 
 class Sockets:
@@ -26,7 +26,7 @@ class Sockets:
         """How many open tabs of a link were sent an image's path."""
 
     def has_shown(self, token: str, path: str) -> bool:
-        """Streamlit serves every session's images from one folder. A holder gets only those on their own page."""
+        """Streamlit serves every session's images from one folder. A link gives only those on its own page."""
         return (token, path) in self._images
 
     @contextlib.contextmanager
@@ -46,11 +46,11 @@ class Sockets:
                 kind = BackMsg.FromString(message["bytes"]).WhichOneof("type")
                 if kind != HEARTBEAT and not await asyncio.to_thread(_still_has_access, headers):
                     return {**message, "bytes": BARE_RERUN}
-                if token is None or kind in HOLDERS_MESSAGES:
+                if token is None or kind in LINK_MESSAGES:
                     break
             return message
 
-        async def send_to_holder(message: Message) -> None:
+        async def send_to_visitor(message: Message) -> None:
             if token and message.get("bytes"):
                 sent = ForwardMsg.FromString(message["bytes"])
                 images = {(token, image.url) for image in sent.delta.new_element.imgs.imgs} - shown
@@ -63,7 +63,7 @@ class Sockets:
             await send(message)
 
         with self._tab() as shown:
-            await app(scope, checked_receive, send_to_holder if token else send)
+            await app(scope, checked_receive, send_to_visitor if token else send)
 
 
 def _still_has_access(headers: Headers) -> bool:

@@ -1,4 +1,4 @@
-"""Files on their way in. They go to disk as they arrive."""
+"""Uploads, which are written to disk as they arrive."""
 
 import hashlib
 from pathlib import Path

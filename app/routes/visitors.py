@@ -1,4 +1,4 @@
-"""Who is asking: the owner, a link's holder, or a stranger. The gate and the pages both ask here."""
+"""Who is asking: the owner, a visitor with a share link, or neither. The gate and the pages both use this."""
 
 from collections.abc import Mapping
 
@@ -27,7 +27,7 @@ def is_owner(headers: Mapping[str, str]) -> bool:
 
 
 def has_access(headers: Mapping[str, str]) -> bool:
-    """Under a link's path only the link counts, so the owner sees there exactly what a holder sees."""
+    """Under a link's path only the link counts, so the owner sees there exactly what a visitor sees."""
     return link_works(current_home(), headers[LINK_HEADER]) if LINK_HEADER in headers else is_owner(headers)
 
 

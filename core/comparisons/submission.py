@@ -1,30 +1,22 @@
-"""A comparison as the HTTP API takes it. It names files by hash, so it can name no path of the server."""
+"""A comparison as the HTTP API takes it. Files are named by hash, so a client cannot name a path on the server."""
 
 from pathlib import Path
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
-from core.comparisons import storage
 from core.comparisons.changes import MAX_NAME_LENGTH
-from core.comparisons.create import Request, create, with_defaults_from
+from core.comparisons.create import create
 from core.comparisons.imported import ResultFile
+from core.comparisons.request import Choices, Request, StrictRecord
 from core.errors import Refused
 from core.home import Home
-from core.records import Comparison, Hash, Options, View, checked
-from core.tensors.tolerances import TensorTolerance
-from runners.records import Record
+from core.records import Comparison, Hash
 
 MAX_PART_BYTES = 255
 MAX_PATH_LENGTH = 1024
 
 
-class Body(Record):
-    """A misspelt field must not pass for a default."""
-
-    model_config = ConfigDict(extra="forbid")
-
-
-class Upload(Body):
+class Upload(StrictRecord):
     name: str
     sha256: Hash
 
@@ -38,26 +30,13 @@ class ResultUpload(Upload):
     log: Upload | None = None
 
 
-class Submission(Body):
+class Submission(Choices):
     model: Upload
     weights: tuple[Upload, ...] = ()
     """Named by their paths relative to the model."""
     pictures: tuple[Upload, ...] = ()
     inputs: tuple[InputUpload, ...] = ()
     results: tuple[ResultUpload, ...] = ()
-    runners: tuple[str, ...] = ()
-    flags: tuple[str, ...] = ()
-    gpus: tuple[str, ...] = ()
-    preset: str | None = None
-    preprocess: dict[str, object] = {}
-    threshold: float | None = None
-    layout: str | None = None
-    labels: tuple[str, ...] | None = None
-    tolerance: TensorTolerance | None = None
-    timeout_s: float | None = None
-    require_gpu: bool = False
-    rebuild: bool = False
-    like: str | None = None
     name: str | None = Field(None, max_length=MAX_NAME_LENGTH)
 
 
@@ -70,12 +49,11 @@ def _place(home: Home, upload: Upload, folder: Path) -> Path:
         raise Refused(f"{upload.name} has not been uploaded. Send it first with PUT /api/files/{upload.sha256}.")
     target = folder.joinpath(*parts)
     if target.exists() or any(parent.is_file() for parent in target.parents):
-        raise Refused(f"Two of the model's files claim the name {upload.name}.")
+        raise Refused(f"Two of the model's files have the name {upload.name}.")
     return home.files.place(upload.sha256, target)
 
 
 def submit(home: Home, given: Submission) -> Comparison:
-    view = checked(View, threshold=given.threshold, layout=given.layout, labels=given.labels, tolerance=given.tolerance)
     with home.scratch() as scratch:
 
         def picture(index: int, upload: Upload) -> Path:
@@ -92,17 +70,9 @@ def submit(home: Home, given: Submission) -> Comparison:
             _place(home, upload, model.parent)
         request = Request(
             model=model,
-            pictures=[picture(*item) for item in enumerate(given.pictures)],
-            tensors=[(one.input, _place(home, one, scratch / f"input-{at}")) for at, one in enumerate(given.inputs)],
-            results=[result(*item) for item in enumerate(given.results)],
-            runners=given.runners,
-            flag_sets=given.flags,
-            gpus=given.gpus,
-            preset=given.preset,
-            preprocessing=given.preprocess,
-            view=view,
-            options=checked(Options, timeout_s=given.timeout_s, require_gpu=given.require_gpu),
-            name=given.name,
-            rebuild=given.rebuild,
+            pictures=tuple(picture(*item) for item in enumerate(given.pictures)),
+            tensors=tuple((one.input, _place(home, one, scratch / f"input-{i}")) for i, one in enumerate(given.inputs)),
+            results=tuple(result(*item) for item in enumerate(given.results)),
+            **given.given_for(Choices),
         )
-        return create(home, with_defaults_from(request, storage.load(home, given.like)) if given.like else request)
+        return create(home, request)

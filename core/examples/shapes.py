@@ -55,10 +55,10 @@ def draw_scene(seed: int) -> tuple[Image.Image, list[Box]]:
     return picture, boxes
 
 
-def _corners(shape: str, size_px: float, turn: float) -> list[tuple[float, float]]:
+def _corners(shape: str, size_px: float, rotation: float) -> list[tuple[float, float]]:
     """The outline, moved so that its box starts at the origin."""
     radii = _CORNER_RADII[shape]
-    angles = [turn + math.tau * i / len(radii) for i in range(len(radii))]
+    angles = [rotation + math.tau * i / len(radii) for i in range(len(radii))]
     xs = [size_px * radius * math.cos(angle) for radius, angle in zip(radii, angles, strict=True)]
     ys = [size_px * radius * math.sin(angle) for radius, angle in zip(radii, angles, strict=True)]
     left, top = min(xs), min(ys)

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from core.errors import Refused
-from core.investigations.records import RESULT_COLUMN, Evidence, Finding
+from core.investigations.records import Evidence, Finding
 from core.investigations.trials import Experiment, OutOfBudget, Trial, Trials
 from core.jobs.inventory import missing_runners
 from core.wording import counted
 
 TEST_ALL_UP_TO = 5
-"""Faults come and go, and halving so few releases would save a build or two at most."""
+"""A fault can return in a later release, and a binary search over so few would save at most two builds."""
 WORDS: dict[Evidence, str] = {"same": "bad", "good": "good", "unclear": "skipped"}
 
 
@@ -25,15 +25,15 @@ class Stretch:
 
 
 def newest_stretch(releases: Sequence[str], known: Mapping[str, Evidence]) -> Stretch | None:
-    telling = [release for release in releases if known.get(release) in ("same", "good")]
-    bad = [at for at, release in enumerate(telling) if known[release] == "same"]
+    judged = [release for release in releases if known.get(release) in ("same", "good")]
+    bad = [at for at, release in enumerate(judged) if known[release] == "same"]
     if not bad:
         return None
     first = last = bad[-1]
     while first - 1 in bad:
         first -= 1
-    after = telling[last + 1] if last + 1 < len(telling) else None
-    return Stretch(telling[first - 1] if first else None, telling[first], telling[last], after)
+    after = judged[last + 1] if last + 1 < len(judged) else None
+    return Stretch(judged[first - 1] if first else None, judged[first], judged[last], after)
 
 
 def next_release(releases: Sequence[str], known: Mapping[str, Evidence], installed: Collection[str]) -> str | None:
@@ -49,7 +49,7 @@ def next_release(releases: Sequence[str], known: Mapping[str, Evidence], install
     def between(older: str | None, newer: str) -> list[str]:
         return [r for r in releases[releases.index(older) if older else 0 : releases.index(newer)] if r in untested]
 
-    # What an old release cannot do, such as parse an operator, those before it seldom can.
+    # If an old release cannot be judged (say, it cannot parse an operator), older ones usually cannot either.
     older = releases[: releases.index(stretch.first_bad)]
     floor = next((release for release in reversed(older) if release in known), None)
     for gap in (
@@ -58,8 +58,8 @@ def next_release(releases: Sequence[str], known: Mapping[str, Evidence], install
         between(stretch.last_good, stretch.first_bad),
     ):
         if gap:
-            at_hand = [at for at, release in enumerate(gap) if release in installed] or range(len(gap))
-            return gap[min(at_hand, key=lambda at: abs(at - len(gap) // 2))]
+            ready = [at for at, release in enumerate(gap) if release in installed] or range(len(gap))
+            return gap[min(ready, key=lambda at: abs(at - len(gap) // 2))]
     return None
 
 
@@ -72,6 +72,7 @@ class _Bisection:
         self.trials, self.home, self.fault, self.plan = trials, trials.home, trials.fault, trials.plan
         self.known: dict[str, Evidence] = {}
         self.outcomes: dict[str, str] = {}
+        self.only_built: set[str] = set()
         self.absent = {entry.runner.id for entry in missing_runners(self.home, self.plan.releases)}
 
     def run(self) -> Finding:
@@ -85,7 +86,7 @@ class _Bisection:
             notes.append(self.trials.budget_note)
         stretch = newest_stretch(self.plan.releases, self.known)
         if stretch:
-            notes += self._try_twin(stretch.first_bad)
+            notes += self._try_other_cuda(stretch.first_bad)
         for release in set(self.plan.releases) - set(releases):
             self.known[release], self.outcomes[release] = "unclear", "unavailable: It is not installed."
         return self._conclude(stretch, notes)
@@ -97,12 +98,16 @@ class _Bisection:
             trial = Trial(fault.judged, fault.comparison, cell, fault.evidence(fault.judged.of(cell)))
             if cell.job_id and cell.runner.id in self.plan.releases and trial.evidence != "unclear":
                 self.trials.note(cell.runner.label, trial)
-                self.known[cell.runner.id], self.outcomes[cell.runner.id] = trial.evidence, trial.outcome
+                self._record(cell.runner.id, trial)
+
+    def _record(self, release: str, trial: Trial) -> None:
+        self.known[release], self.outcomes[release] = trial.evidence, trial.outcome
+        if trial.judgement.verdict == "built":
+            self.only_built.add(release)
 
     def _test(self, release: str, *, confirms: bool = False) -> None:
         try:
-            trial = self.trials.run(Experiment(self._label(release), runner_id=release, confirms=confirms))
-            self.known[release], self.outcomes[release] = trial.evidence, trial.outcome
+            self._record(release, self.trials.run(Experiment(self._label(release), release, confirms=confirms)))
         except Refused as refusal:
             self.known[release], self.outcomes[release] = "unclear", str(refusal)
 
@@ -112,30 +117,30 @@ class _Bisection:
     def _labels(self, releases: Sequence[str]) -> str:
         return ", ".join(map(self._label, releases))
 
-    def _try_twin(self, release: str) -> list[str]:
-        twin = self.home.catalog.twin(release)
-        if twin is None:
+    def _try_other_cuda(self, release: str) -> list[str]:
+        other = self.home.catalog.twin(release)
+        if other is None:
             return []
-        twin_id, cuda = twin.runner.id, f"CUDA {twin.runner.cuda}"
-        if twin_id not in self.known:
-            if missing_runners(self.home, [twin_id]) and not self.plan.install:
-                return [f"Whether CUDA plays a part was not tested: {twin_id} is not installed."]
-            self._test(twin_id, confirms=True)
+        other_id, cuda = other.runner.id, f"CUDA {other.runner.cuda}"
+        if other_id not in self.known:
+            if missing_runners(self.home, [other_id]) and not self.plan.install:
+                return [f"Whether CUDA plays a part was not tested: {other_id} is not installed."]
+            self._test(other_id, confirms=True)
         said = {
             "same": "fails in the same way, so the CUDA version is not the cause",
             "good": "is good, so the CUDA version plays a part",
-            "unclear": f"says nothing about it ({self.outcomes[twin_id].rstrip('.')})",
+            "unclear": f"could not be judged ({self.outcomes[other_id].rstrip('.')})",
         }
-        return [f"The same release built for {cuda} {said[self.known[twin_id]]}."]
+        return [f"The same release built for {cuda} {said[self.known[other_id]]}."]
 
     def _conclude(self, stretch: Stretch | None, notes: Sequence[str]) -> Finding:
         releases, known = self.plan.releases, self.known
         bad, good, skipped = ([r for r in releases if known.get(r) == evidence] for evidence in WORDS)
         untested = [release for release in releases if release not in known]
         groups = {"Skipped": skipped, "Not tested": untested}
-        details = [f"Bad means as in the cell: {self.fault.cell.runner.label} {self.fault.judgement.finding}."]
+        details = [f"Bad means this failure: {self.fault.cell.runner.label} {self.fault.judgement.finding}."]
         details += [f"{word}: {self._labels(group)}." for word, group in groups.items() if group]
-        if good and all(self.outcomes[release] == "built" for release in good) and self.fault.comparison.model:
+        if good and self.only_built.issuperset(good) and self.fault.comparison.model:
             details.append("Good means that it builds. No engine was run.")
         finding = Finding(
             summary=f"None of the {counted(len(good), 'release')} that could be judged shows this failure."
@@ -143,7 +148,7 @@ class _Bisection:
             else "No release could be judged here.",
             details=(*details, *notes),
             table=tuple(
-                {"release": self._label(r), RESULT_COLUMN: WORDS[known[r]], "verdict": self.outcomes[r]}
+                {"release": self._label(r), "result": WORDS[known[r]], "verdict": self.outcomes[r]}
                 for r in dict.fromkeys([*releases, *known])
                 if r in known
             ),
@@ -172,13 +177,13 @@ class _Bisection:
             state = "is good too" if stretch.fixed_in else "is not fixed"
             sentences.append(f"The newest that could be judged, {label(newest)}, {state}.")
         if earlier := bad[: bad.index(stretch.first_bad)]:
-            sentences.append(f"It comes and goes: it is also in {self._labels(earlier)}.")
+            sentences.append(f"The failure also appeared earlier, in {self._labels(earlier)}.")
         return " ".join(sentences)
 
     def _gap(self, older: str, newer: str) -> str:
-        """Own up to releases between two neighbours, also those of the catalog that were not asked for."""
+        """Mention the releases between these two that were not judged, even those that the user did not list."""
         catalog, releases = self.home.catalog, self.plan.releases
         low, high = (catalog.get(release).runner.release for release in (older, newer))
         every = [*catalog.releases(self.fault.cell.runner.product), *map(catalog.get, releases)]
         count = len({entry.runner.release for entry in every if low < entry.runner.release < high})
-        return f", though {counted(count, 'release')} just before it went unjudged" if count and low else ""
+        return f", though {counted(count, 'release')} just before it had no verdict" if count and low else ""

@@ -15,7 +15,7 @@ from core.verdicts.outputs import tolerance_of
 
 MAX_MATCHED_ROWS = 2048
 SWAPPED_SHARE = 0.05
-"""Near ties at the end of a ranking bring in other rows. So many of the worst pairs are left out."""
+"""Nearly equal scores at the end of a ranking let in other rows, so this share of the worst pairs is ignored."""
 TINY = 1e-30
 
 
@@ -24,7 +24,7 @@ def tolerance_for(fault: Fault) -> TensorTolerance:
 
 
 def suspicious_from(tolerance: TensorTolerance) -> float:
-    """Halfway from a match to wrong, in orders of magnitude: past rounding, though not yet wrong in an output."""
+    """Return the geometric mean of the two limits: more than rounding, but less than a wrong output."""
     return math.sqrt(tolerance.match * tolerance.wrong) or tolerance.wrong
 
 
@@ -43,7 +43,7 @@ def deviation_in(files: Files, trial: Trial, tensor: str, *, rows_may_move: bool
 def deviation(expected: Array, actual: Array, *, rows_may_move: bool = False) -> float:
     """Return the relative L2 error. It is infinite for another shape, and for NaN or infinity of its own."""
     if rows_may_move and expected.ndim == actual.ndim and expected.shape != actual.shape:
-        # A threshold that lets one more row through changes the shape, and leaves only the values to go by.
+        # A threshold that lets one more row through changes the shape, and only the values can be compared.
         shares = np.linspace(0, 1, 101)
         expected, actual = (np.quantile(side, shares) if side.size else shares * 0 for side in (expected, actual))
     finite, also_finite = np.isfinite(expected), np.isfinite(actual)

@@ -1,7 +1,6 @@
 """The smallest model that still shows a failure, and a version of it that can be sent to others."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from core.errors import Refused
 from core.flags.inputs import is_dynamic
@@ -10,7 +9,7 @@ from core.investigations.deviation import deviation_in, suspicious_from, toleran
 from core.investigations.fault import NUMBER_FAULTS
 from core.investigations.locate import locate
 from core.investigations.parts import Cutter, Part
-from core.investigations.records import RESULT_COLUMN, Evidence, Finding
+from core.investigations.records import Evidence, Finding
 from core.investigations.shrink import Shrinker
 from core.investigations.trials import Experiment, OutOfBudget, Trial, Trials
 from core.wording import counted
@@ -23,27 +22,25 @@ WORDS: dict[Evidence, str] = {"same": "still fails", "good": "passes", "unclear"
 def reduce(trials: Trials, baseline: Trial) -> Finding:
     # Parts are judged as tensors, where wrong detections can be a small error. So locate goes first.
     suspects = locate(trials, baseline).nodes if trials.fault.in_numbers and baseline.judgement.detections else ()
-    with trials.home.scratch() as scratch:
-        reduction = Reduction(trials, scratch, suspects)
-        part = reduction.smallest_part()
-        return reduction.nothing_found() if part is None else reduction.conclude(part)
+    reduction = Reduction(trials, suspects)
+    part = reduction.smallest_part()
+    return reduction.nothing_found() if part is None else reduction.conclude(part)
 
 
 def locate_by_parts(trials: Trials) -> Finding:
     """An engine that fails has no tensors to look at, so parts of the model are built instead."""
-    with trials.home.scratch() as scratch:
-        reduction = Reduction(trials, scratch)
-        if (part := reduction.smallest_part()) is None:
-            return reduction.nothing_found()
-        label, finding = trials.fault.cell.runner.label, trials.fault.judgement.finding
-        return reduction.finding(part, f"The failure lies in {reduction.describe(part)}: there, {label} {finding}.")
+    reduction = Reduction(trials)
+    if (part := reduction.smallest_part()) is None:
+        return reduction.nothing_found()
+    label, finding = trials.fault.cell.runner.label, trials.fault.judgement.finding
+    return reduction.finding(part, f"The failure lies in {reduction.describe(part)}: there, {label} {finding}.")
 
 
 class Reduction:
-    def __init__(self, trials: Trials, folder: Path, suspects: Sequence[str] = ()) -> None:
+    def __init__(self, trials: Trials, suspects: Sequence[str] = ()) -> None:
         self.trials, self.fault = trials, trials.fault
         trials.announce("Listing the model's nodes")
-        self.cutter = Cutter(trials.home, self.fault, folder)
+        self.cutter = Cutter(trials.home, self.fault, trials.folder)
         self.graph = self.cutter.graph
         cause = self.fault.judgement.explanation
         located = [index for name in suspects for index in self.graph.named_in(name)]
@@ -56,7 +53,7 @@ class Reduction:
     def smallest_part(self) -> Part | None:
         """Return the smallest part that fails on a fresh build as well, and not on a good runner."""
         try:
-            if not self._settle_shapes():
+            if not self._choose_shapes():
                 return None
         except OutOfBudget:
             self.notes.append(self.trials.budget_note)
@@ -64,7 +61,7 @@ class Reduction:
         good = self._good_runner()
         part = self._shrink(None)
         if part and good and self._on_good_runner(part, good, confirms=True) == "same":
-            # The search has slipped to something that no runner gets right.
+            # The part fails on every runner, so it shows another problem. Search again, checking the good runner.
             part = self._shrink(good)
         if part is None:
             return None
@@ -77,7 +74,7 @@ class Reduction:
             self.notes.append(f"{good.label} {said}.")
         return part
 
-    def _settle_shapes(self) -> bool:
+    def _choose_shapes(self) -> bool:
         """Parts get fixed shapes, unless the failure needs the profile. Return whether a cut can show it at all."""
         dynamic, whole = any(map(is_dynamic, self.fault.model.info.inputs)), self.start == self.graph.varying
         if whole and not dynamic:
@@ -137,7 +134,7 @@ class Reduction:
         return self._row(label, trial.evidence, trial.outcome)
 
     def _row(self, label: str, evidence: Evidence, outcome: str) -> Evidence:
-        self.rows[label] = {"tried": label, RESULT_COLUMN: WORDS[evidence], "verdict": outcome}
+        self.rows[label] = {"tried": label, "result": WORDS[evidence], "verdict": outcome}
         return evidence
 
     def _weigh(self, part: Part, trial: Trial) -> Evidence:
@@ -173,11 +170,11 @@ class Reduction:
 
     def finding(self, part: Part, summary: str) -> Finding:
         if not part.real_values:
-            self.notes.append("ONNX Runtime cannot run all that comes before the part, so seeded inputs stand in.")
+            self.notes.append("ONNX Runtime cannot run the nodes before the part, so it gets seeded random inputs.")
         return self.nothing_found().replace(answered=True, summary=summary, nodes=self.graph.names(part.nodes))
 
     def conclude(self, part: Part) -> Finding:
-        self.trials.announce("Drawing random weights")
+        self.trials.announce("Making random weights")
         label = "Random weights and inputs, neutral names"
         try:
             public = self.cutter.anonymised(part)
@@ -187,7 +184,7 @@ class Reduction:
         shown = public if survives else part
         self.notes.append(
             "The failure survives random weights and inputs and neutral names, so the reduced model has those. "
-            "Its operators, shapes, indices and single numbers are still the original's."
+            "Its operators, shapes, indices and scalars are still the original's."
             if survives
             else "The failure does not survive random weights and inputs, so the reduced model holds the real ones."
         )

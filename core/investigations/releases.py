@@ -29,17 +29,17 @@ def _catalog_releases(home: Home, bad: Runner) -> list[Runner]:
     """Keep to the bad runner's CUDA where there is a choice, so that only one thing changes."""
     runners = []
     for entry in home.catalog.releases(bad.product):
-        twin = home.catalog.twin(entry.runner.id)
-        runners.append(twin.runner if twin and twin.runner.cuda == bad.cuda else entry.runner)
+        other = home.catalog.twin(entry.runner.id)
+        runners.append(other.runner if other and other.runner.cuda == bad.cuda else entry.runner)
     return [bad, *(runner for runner in runners if runner.release != bad.release)]
 
 
 def terms_of(home: Home, plan: Plan) -> str:
     """Say what a bisection may download. Empty where it needs nothing."""
-    twins = [twin.runner.id for runner_id in plan.releases if (twin := home.catalog.twin(runner_id))]
+    other_cuda = [other.runner.id for runner_id in plan.releases if (other := home.catalog.twin(runner_id))]
     if terms := download_terms(missing_runners(home, plan.releases)):
-        twin_too = ", and perhaps one build for the other CUDA" if missing_runners(home, twins) else ""
-        return f"{terms} Only those that the search reaches are fetched{twin_too}."
-    if absent := missing_runners(home, twins):
-        return f"To tell the release from CUDA, one is tried with the other CUDA too. {download_terms(absent[-1:])}"
+        extra = ", and perhaps one build for the other CUDA version" if missing_runners(home, other_cuda) else ""
+        return f"{terms} Only those that the search reaches are downloaded{extra}."
+    if absent := missing_runners(home, other_cuda):
+        return f"To rule out CUDA, one release is also tried with the other CUDA version. {download_terms(absent[-1:])}"
     return ""

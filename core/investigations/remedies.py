@@ -12,9 +12,9 @@ from core.investigations.fault import Fault
 from core.models.conversion import SENSITIVE
 
 HALF_FLAGS = ("fp16", "bf16", "best", "convertGraph", "keepFP32")
-PINNED = "The engine takes only this one shape. DeepStream goes quiet, with no error, on any smaller batch."
+PINNED = "The engine takes only this one shape. On a smaller batch, DeepStream gives no output and no error."
 NO_TF32 = "Convolutions and matrix products lose their TF32 speed-up."
-OTHER_KERNELS = "It only steers the choice of kernels, so another GPU, driver or build may bring the fault back."
+OTHER_KERNELS = "It only changes the choice of kernels, so another GPU, driver or build may bring the fault back."
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Remedy:
 
 
 def flag_remedies(fault: Fault) -> list[Remedy]:
-    """None of these lowers the precision: a build that passes only under a wider tolerance has cured nothing."""
+    """None of these lowers the precision: a build that passes only under a wider tolerance proves nothing."""
     judgement = fault.judgement
     if judgement.stage == "parse":
         return []
@@ -37,7 +37,7 @@ def flag_remedies(fault: Fault) -> list[Remedy]:
         return [*precision, *shapes, *attention, *tactics, *full, *routes]
     if fault.in_numbers:
         return [*precision, *shapes, *tactics, *attention, *full, *routes]
-    # A compiler's error names what it was doing, so the routes that share its words go early.
+    # A compiler's error names what it was doing, so the routes with those words in their names are tried early.
     return [*attention, *routes[:3], *shapes, *tactics, *precision, *full, *routes[3:]]
 
 
@@ -101,7 +101,7 @@ def _routes(fault: Fault) -> Iterator[Remedy]:
     if not (result and result.outcome.configured and effective):
         return
     hint = " ".join(result.outcome.errors or fault.model.info.operators)
-    catch = "A route changes the compiler for the whole network, and its knob may be gone in the next release."
+    catch = "A route changes the compiler for the whole network, and its option may be removed in the next release."
     for route in route_candidates(result.outcome.configured.all_build_routes, hint):
         knobs = knobs_in(effective.settings.build_route) | knobs_in(route)
         whole = " ".join(f"{name}={value}" for name, value in knobs.items())

@@ -1,18 +1,37 @@
-"""Finds few nodes that still fail, in few tests. It knows nothing of how a set of nodes is tested."""
+"""Finds a small set of nodes that still fails, with few tests. The caller says how to test a set."""
 
 import bisect
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
 
 from core.investigations.graph import Graph
 
 EVEN_SHARE = 0.25
-"""The part of the suspicion that is spread evenly, which keeps a misleading guess to two more tests."""
+"""The share of the weight that is spread evenly over the nodes. With it, a wrong guess costs only two more tests."""
+T = TypeVar("T")
 
 
-def suspicion(graph: Graph, nodes: Sequence[int], named: Collection[int]) -> list[float]:
-    """Weigh each node. Operator types share alike, so a lone Attention outweighs one Add of a thousand."""
+def minimise(items: Sequence[T], holds: Callable[[frozenset[T]], bool]) -> frozenset[T]:
+    """Remove ever shorter runs of items for as long as `holds` stays true, until no single item can be removed.
+
+    `holds` must be true of all the items together. It is asked at most once about each subset, even the empty one.
+    """
+    kept, size, test = frozenset(items), max(len(items) // 2, 1), functools.cache(holds)
+    while True:
+        before = [item for item in items if item in kept]
+        for start in range(0, len(before), size):
+            if test(rest := kept.difference(before[start : start + size])):
+                kept = rest
+        if size == 1 and len(kept) == len(before):
+            return kept
+        size = max(size // 2, 1)
+
+
+def node_weights(graph: Graph, nodes: Sequence[int], named: Collection[int]) -> list[float]:
+    """Estimate how likely each node is the cause. Each operator type gets the same total, so rare types weigh more."""
     counts = Counter(graph.nodes[index].op_type for index in nodes)
     return [
         EVEN_SHARE / len(nodes)
@@ -36,7 +55,7 @@ class Shrinker:
     def run(self) -> None:
         last = self._last_needed()
         self._nearest_to(last)
-        self._thin_out()
+        minimise(sorted(self.smallest), self._fails)
 
     def _fails(self, nodes: Collection[int]) -> bool:
         part = frozenset(nodes)
@@ -47,8 +66,8 @@ class Shrinker:
         return self._known[part]
 
     def _last_needed(self) -> int:
-        """Find the shortest start of the graph that fails, halving the suspicion with each test."""
-        order, weights = self.nodes, suspicion(self.graph, self.nodes, self.named)
+        """Binary-search for the first node at which the graph fails. Each test splits the weight in half."""
+        order, weights = self.nodes, node_weights(self.graph, self.nodes, self.named)
         totals = [0.0, *itertools.accumulate(weights)]
         passes, fails = 0, len(order)
         while fails - passes > 1:
@@ -67,14 +86,3 @@ class Shrinker:
         while fails - passes > 1:
             count = (passes + fails) // 2
             passes, fails = (passes, count) if self._fails(order[:count]) else (count, fails)
-
-    def _thin_out(self) -> None:
-        """Drop runs of nodes, ever shorter, until no single node can go."""
-        size = max(len(self.smallest) // 2, 1)
-        while True:
-            before: Sequence[int] = sorted(self.smallest)
-            for start in range(0, len(before), size):
-                self._fails(self.smallest.difference(before[start : start + size]))
-            if size == 1 and len(self.smallest) == len(before):
-                return
-            size = max(size // 2, 1)

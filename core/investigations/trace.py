@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from core.investigations.graph import Graph
 
 AT_ONCE = 3
-"""Each extra output forbids a fusion, so only so many tensors are exposed in one build."""
+"""Each extra output forbids a fusion, so only this many tensors are exposed in one build."""
 
 
 @dataclass(frozen=True)
@@ -14,16 +14,16 @@ class Entry:
     """Where an error enters: after tensors that are right, and no later than one that is not."""
 
     tensor: str | None
-    """The first that is off. None while none has been seen to be."""
+    """The first tensor that is off, or None if none has been found."""
     nodes: tuple[int, ...]
-    """Its node, and those before it that nothing has cleared."""
+    """Its node, and the nodes before it that are not ruled out."""
     error_before: float
     """The worst among the measured tensors that feed those nodes."""
 
 
 class Trace:
     def __init__(self, graph: Graph, outputs: Collection[str] = ()) -> None:
-        """The model's `outputs` clear nothing: a lost detection is a small error beside boxes in pixels."""
+        """The model's `outputs` rule out no node: a lost detection is a small error next to boxes in pixels."""
         self.graph, self.outputs = graph, outputs
         self.errors: dict[str, float] = {}
         self.unmeasurable: set[str] = set()
@@ -43,7 +43,7 @@ class Trace:
         entry = self.entry(limit)
         nodes = [self.graph.nodes[index] for index in entry.nodes]
         inside = self._open([tensor for node in nodes for tensor in node.floats if tensor != entry.tensor])
-        # A right tensor clears those before it only as a guess: an error can be masked on one path and not another.
+        # A right tensor rules out the nodes before it only as a guess: one path can mask an error.
         open_ = inside or self._open([tensor for node in nodes for tensor in node.inputs])
         if len(open_) <= AT_ONCE:
             return open_

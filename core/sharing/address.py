@@ -71,7 +71,7 @@ class Address(Record):
 
 
 class Exposure:
-    """An address under the settings as they are now."""
+    """How the server can be reached, given its address and the current settings."""
 
     def __init__(self, home: Home, address: Address) -> None:
         self.address, self.access = address, home.settings.access
@@ -87,7 +87,7 @@ class Exposure:
         return self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{self.address.port}"
 
     def knows_host(self, header: str) -> bool:
-        """A stranger's name can be pointed at this machine. Ports do not count, since tunnels change them."""
+        """Anyone can point their own DNS name at this machine. Ports are ignored, since tunnels change them."""
         if not (match := re.fullmatch(HOST, header.lower(), re.ASCII)):
             return False
         name = match["name"].removesuffix(".")

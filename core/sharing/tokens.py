@@ -1,4 +1,4 @@
-"""The owner's access token, and the cookie that stands for it in a browser."""
+"""The owner's access token, and the cookie that replaces it in a browser."""
 
 import contextlib
 import hmac
@@ -36,7 +36,7 @@ def access_token(home: Home) -> str:
         make_token(home)
     token = token_file(home).read_text().strip()
     if len(token) < MIN_TOKEN_LENGTH:
-        raise Refused(f"{token_file(home)} holds under {MIN_TOKEN_LENGTH} characters. Run trtdiff token --new.")
+        raise Refused(f"{token_file(home)} has fewer than {MIN_TOKEN_LENGTH} characters. Run trtdiff token --new.")
     return token
 
 

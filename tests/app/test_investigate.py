@@ -8,7 +8,7 @@ import pytest
 
 from core.comparisons import storage
 from core.errors import Refused
-from core.investigations import control
+from core.investigations import lifecycle
 from core.verdicts.judge import judge
 from tests.paths import CASES, ROOT
 from tests.rigs.homes import verdicts
@@ -94,9 +94,9 @@ def test_a_script_that_imports_what_the_runner_lacks_is_no_fault_of_the_runtime(
 def test_only_the_command_line_runs_a_script_and_never_one_from_a_bundle(bench, scripted, tmp_path):
     judged = judge(bench.home, storage.load(bench.home, scripted["id"]))
     with pytest.raises(Refused, match="only from the command line"):
-        control.start(bench.home, control.plan_for(bench.home, judged, "bisect", judged.bad_cells[0]))
+        lifecycle.start(bench.home, lifecycle.plan_for(bench.home, judged, "bisect", judged.bad_cells[0]))
     with pytest.raises(Refused, match="only be bisected"):
-        control.plan_for(bench.home, judged, "reduce", judged.bad_cells[0])
+        lifecycle.plan_for(bench.home, judged, "reduce", judged.bad_cells[0])
     assert bench.run("export", scripted["id"], "--format=bundle", "-o", tmp_path / "script.zip").returncode == 0
     done = bench.run("investigate", "bisect", bench.json("import", tmp_path / "script.zip")["id"])
     assert done.returncode == 2

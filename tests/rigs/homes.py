@@ -11,7 +11,8 @@ import time
 import pytest
 
 from core.comparisons import storage
-from core.comparisons.create import Request, create
+from core.comparisons.create import create
+from core.comparisons.request import Request
 from core.home import Home
 from core.jobs.client import job_lock, job_process_runs
 from core.verdicts.judge import judge
@@ -73,9 +74,10 @@ class Bench:
         assert exit is None or done.returncode == exit, done.stdout
         return json.loads(done.stdout, parse_constant=lambda name: pytest.fail(f"{name} is not JSON"))
 
-    def create(self, model, **request):
+    def create(self, model, flag_sets=(), view=(), options=(), **request):
+        request |= {name: value for name, value in (*view, *options) if value is not None}
         with self.active():
-            return create(self.home, Request(model=model, **request))
+            return create(self.home, Request(model=model, flags=flag_sets, **request))
 
     def finish(self, comparison):
         """Wait for a comparison, and judge it."""

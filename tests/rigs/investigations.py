@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 from onnx import TensorProto as T
 
-from core.investigations import control
+from core.investigations import lifecycle
 from core.investigations.graph import Graph
 from core.models.surgery import NodeInfo
 from runners.install import install
@@ -36,13 +36,13 @@ def open_faulty_bench(folder):
 def begin(bench, judged, kind, *, releases=(), budget=None):
     """Start an investigation of the first bad cell, and return its id."""
     with bench.active():
-        plan = control.plan_for(bench.home, judged, kind, judged.bad_cells[0], releases=releases, budget=budget)
-        return control.start(bench.home, plan)
+        plan = lifecycle.plan_for(bench.home, judged, kind, judged.bad_cells[0], releases=releases, budget=budget)
+        return lifecycle.start(bench.home, plan)
 
 
 def investigate(bench, judged, kind, **options):
     with bench.active():
-        finding = control.wait(bench.home, begin(bench, judged, kind, **options)).finding
+        finding = lifecycle.wait(bench.home, begin(bench, judged, kind, **options)).finding
     assert finding.trouble is None
     return finding
 

@@ -6,7 +6,7 @@ import pytest
 from core.comparisons import storage
 from core.errors import Refused
 from core.flags.parse import parse_flags
-from core.investigations import control
+from core.investigations import lifecycle
 from core.investigations.fault import Fault
 from core.investigations.parts import Cutter
 from core.investigations.trials import trial_ids
@@ -40,11 +40,11 @@ def test_a_killed_reduction_resumes_without_repeating_a_build(new_bench, venv_ru
     judged = bench.compare(BUILDS / "buried-attention.onnx", runners=["rtx-1.4"])
     investigation = begin(bench, judged, "reduce")
     with bench.active():
-        eventually(lambda: control.watch(bench.home, investigation).standing.builds >= 2, "two builds")
+        eventually(lambda: lifecycle.watch(bench.home, investigation).progress.builds >= 2, "two builds")
         bench.kill_job_process()
         assert queue.read_job(bench.home, investigation).state == "running"
         finished = queue.select_jobs(bench.home, jobs.c.kind == "cell", jobs.c.state == "done")
-        finding = control.wait(bench.home, investigation).finding
+        finding = lifecycle.wait(bench.home, investigation).finding
 
     assert finding.nodes == ("block27/attention",)
     assert finding.builds < POLYGRAPHY_BUILDS
@@ -70,10 +70,10 @@ def test_cancelling_stops_the_search_and_its_trial(bench):
     judged = bench.compare(BUILDS / "attention-two-layers.onnx", runners=["rtx-1.4"])
     investigation = begin(bench, judged, "workaround")
     eventually(lambda: trial_ids(bench.home, investigation), "a trial")
-    control.cancel(bench.home, investigation)
-    ended = control.wait(bench.home, investigation)
+    lifecycle.cancel(bench.home, investigation)
+    ended = lifecycle.wait(bench.home, investigation)
     assert (ended.cancelled, ended.finding.answered, ended.finding.summary) == (True, False, "Cancelled.")
-    assert all(storage.load(bench.home, trial).finished for trial in trial_ids(bench.home, investigation).values())
+    assert all(storage.load(bench.home, trial).finished for trial in trial_ids(bench.home, investigation))
     assert not storage.load(bench.home, judged.comparison.id).conclusions
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from core.investigations.bisect import Stretch, newest_stretch, next_release
 from core.investigations.deviation import deviation
-from core.investigations.shrink import Shrinker
+from core.investigations.shrink import Shrinker, minimise
 from core.investigations.trace import Trace
 from tests.rigs.investigations import graph_of, residual
 
@@ -84,6 +84,13 @@ def test_nodes_that_only_fail_together_are_all_kept_and_no_other(seed):
     graph = graph_of([draw.sample(range(i), min(i, 2)) for i in range(200)])
     needed = set(draw.sample(range(200), 3))
     assert shrunk(graph, needed)[0] == needed
+
+
+@pytest.mark.parametrize("needed", ["", "k", "az", "cdex", "abcdefghijklmnopqrstuvwxyz"])
+def test_minimise_keeps_only_the_needed_items_and_tests_no_subset_twice(needed):
+    tests = []
+    assert minimise("abcdefghijklmnopqrstuvwxyz", lambda kept: tests.append(kept) or set(needed) <= kept) == set(needed)
+    assert len(set(tests)) == len(tests)
 
 
 def traced(graph, error_of, hidden=()):

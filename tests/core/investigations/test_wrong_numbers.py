@@ -27,6 +27,7 @@ def test_locate_names_the_node_and_measures_error_by_depth(faulty, buried):
     finding = investigate(faulty, buried, "locate")
     assert finding.nodes == ("sample",)
     assert {(int(row["depth"]) >= 25, row["result"]) for row in finding.table} == {(False, "right"), (True, "off")}
+    assert {(one.depth >= 25, one.off) for one in finding.measurements} == {(False, False), (True, True)}
 
 
 def test_reduce_keeps_that_node_with_nothing_of_the_users(faulty, buried):

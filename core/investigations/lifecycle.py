@@ -1,55 +1,46 @@
 """Plans, starts, watches and cancels investigations. Pages and commands call only this."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from core.cells.model_files import has_files
 from core.comparisons import storage
 from core.comparisons.matrix import runners_named
 from core.errors import Refused
 from core.flags.parse import parse_flags
 from core.home import Home
-from core.investigations.records import BUDGETS, MAX_BUDGET, Finding, Kind, Plan, SearchProgress
+from core.investigation_kinds import KINDS, Kind
+from core.investigations.records import MAX_BUDGET, Finding, Plan, SearchProgress
 from core.investigations.releases import releases_for
 from core.jobs import queue
-from core.jobs.client import POLL_S, ensure_job_process
+from core.jobs.client import ensure_job_process, submit_once, wait_until
 from core.jobs.queue import JobRow
 from core.jobs.slots import background_slot
 from core.records import Cell, Comparison
 from core.store.tables import jobs
 from core.verdicts.records import Judged
-from runners.records import digest
-
-ANSWER_FIELDS: dict[Kind, set[str]] = {
-    "bisect": {"last_good", "first_bad", "fixed_in", "skipped"},
-    "workaround": {"workarounds"},
-    "locate": {"nodes", "vanishes_when_exposed"},
-    "reduce": {"nodes", "anonymous"},
-}
 
 
 @dataclass(frozen=True)
 class Investigation:
     id: str
     plan: Plan
-    standing: SearchProgress
+    progress: SearchProgress
     finding: Finding | None
     """None until it has ended."""
     cancelled: bool
 
     @classmethod
     def of(cls, row: JobRow) -> "Investigation":
-        standing = (
-            SearchProgress.model_validate_json(row.progress) if row.progress else SearchProgress(phase="Starting")
-        )
+        progress = SearchProgress.model_validate_json(row.progress or '{"phase": "Starting"}')
         finding = None
         if row.state == "done":
             finding = Finding.model_validate_json(row.result) if row.result else Finding()
             if not finding.summary:
-                why = f"The investigation could not go on. {finding.trouble}" if finding.trouble else "Cancelled."
-                finding = finding.replace(summary=why, builds=standing.builds, steps=standing.steps)
-        return cls(row.id, Plan.model_validate_json(row.spec), standing, finding, row.cancelled)
+                why = f"The investigation could not continue. {finding.trouble}" if finding.trouble else "Cancelled."
+                finding = finding.replace(summary=why, builds=progress.builds, steps=progress.steps)
+        return cls(row.id, Plan.model_validate_json(row.spec), progress, finding, row.cancelled)
 
     def as_json(self) -> dict[str, Any]:
         finding, plan = self.finding, self.plan
@@ -62,7 +53,9 @@ class Investigation:
                 for step in finding.steps
             ],
             "builds": finding.builds,
-            **finding.model_dump(mode="json", include={*ANSWER_FIELDS[plan.kind], "answered", "details", "table"}),
+            **finding.model_dump(
+                mode="json", include={*KINDS[plan.kind].answer_fields, "answered", "details", "table"}
+            ),
             "investigation": self.id,
             "kind": plan.kind,
             "budget": plan.budget,
@@ -83,7 +76,7 @@ def pick_cell(home: Home, judged: Judged, kind: Kind, runner_ids: Sequence[str],
         chosen = sorted(in_row, key=lambda cell: cell.runner.product != runners[0].product)
     if not chosen:
         known = "; ".join(f"{cell.runner.id} {cell.flags}".strip() for cell in bad)
-        raise Refused(f"No bad cell of comparison {comparison.id} has this runner and these flags. Bad are: {known}.")
+        raise Refused(f"No bad cell of {comparison.id} has this runner and these flags. The bad cells are: {known}.")
     return chosen[0]
 
 
@@ -107,41 +100,28 @@ def plan_for(
         raise Refused(f"{kind} needs an ONNX model, and {comparison.name} is a script. A script can only be bisected.")
     if comparison.script and not cell.job_id:
         raise Refused("This script came in a bundle, so it is never run. Read it, then run it with trtdiff script.")
-    if comparison.model and not _has_files(home, comparison):
+    if not has_files(home, comparison):
         raise Refused(f"Comparison {comparison.id} lacks its model or inputs, so nothing can be built from it.")
     if budget is not None and not 1 <= budget <= MAX_BUDGET:
-        raise Refused(f"A budget is 1 to {MAX_BUDGET:,} builds, and got {budget}.")
+        raise Refused(f"A budget is 1 to {MAX_BUDGET:,} builds, not {budget}.")
     return Plan(
         kind=kind,
         comparison_id=comparison.id,
         cell=cell.number,
-        budget=budget or BUDGETS[kind],
+        budget=budget or KINDS[kind].budget,
         releases=releases_for(home, cell.runner, releases) if kind == "bisect" else (),
     )
 
 
-def _has_files(home: Home, comparison: Comparison) -> bool:
-    assert comparison.model
-    files, samples = comparison.model.files, comparison.inputs.samples
-    needed = [files.file, *files.external.values(), *(sha for sample in samples for sha in sample.tensors.values())]
-    return bool(samples) and all(map(home.files.has, needed))
-
-
 def start(home: Home, plan: Plan, *, may_run_scripts: bool = False) -> str:
-    """Queue an investigation, or join the same one where it is under way. Only commands may run scripts."""
+    """Queue an investigation, or return the same one if it is already running. Only commands may run scripts."""
     if storage.load(home, plan.comparison_id).script and not may_run_scripts:
         raise Refused(f"Scripts run only from the command line: trtdiff investigate bisect {plan.comparison_id}")
-    key = digest("investigation", plan)
-    with home.database.writing() as connection:
-        job_id = queue.find(connection, key) or queue.submit(
-            connection, "investigation", plan, background_slot(home), key=key, comparison_id=plan.comparison_id
-        )
-    ensure_job_process(home)
-    return job_id
+    return submit_once(home, "investigation", plan, background_slot(home), plan.comparison_id)
 
 
 def watch(home: Home, investigation_id: str) -> Investigation:
-    """Return an investigation as it stands, and see to it that one that was killed goes on."""
+    """Return an investigation in its current state. If its job process was killed, start another."""
     now = Investigation.of(queue.read_job(home, investigation_id))
     if now.finding is None:
         ensure_job_process(home)
@@ -157,15 +137,12 @@ def latest_of(home: Home, comparison_id: str) -> list[Investigation]:
 def wait(
     home: Home, investigation_id: str, on_change: Callable[[Investigation], None] = lambda now: None
 ) -> Investigation:
-    """Block until an investigation has ended. `on_change` sees each look at it."""
-    while (now := watch(home, investigation_id)).finding is None:
-        on_change(now)
-        time.sleep(POLL_S)
-    return now
+    """Block until an investigation has ended. `on_change` is called each time it is found unfinished."""
+    return wait_until(home, lambda: watch(home, investigation_id), lambda now: now.finding, on_change)
 
 
 def cancel(home: Home, investigation_id: str) -> None:
-    """Stop an investigation and its running trial. Its finished builds stay, and serve the next one."""
+    """Stop an investigation and its running trial. Its finished builds are kept for reuse."""
     with home.database.writing() as connection:
         queue.cancel(connection, [investigation_id])
     ensure_job_process(home)

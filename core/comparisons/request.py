@@ -1,0 +1,96 @@
+"""What a user asks for when starting a comparison, from a command, a page or the HTTP API."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict
+
+from core.comparisons.imported import ResultFile
+from core.records import Comparison, Inputs, Options, StoredModel, View, checked
+from core.tensors.tolerances import TensorTolerance
+from runners.records import Record
+
+
+class StrictRecord(Record):
+    """Refuses unknown fields, so that a misspelt option is not silently replaced by its default."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Choices(StrictRecord):
+    """Every option of a request that is not a file. The field names are those of the HTTP API.
+
+    A field that is named like a field of `View` or `Options` is stored there, with no further code.
+    """
+
+    runners: tuple[str, ...] = ()
+    """Without these or results, every installed TensorRT runner is used."""
+    flags: tuple[str, ...] = ()
+    """One flag set for each row. Without any, the default build is used."""
+    gpus: tuple[str, ...] = ()
+    preset: str | None = None
+    preprocess: dict[str, object] = {}
+    threshold: float | None = None
+    layout: str | None = None
+    labels: tuple[str, ...] | None = None
+    tolerance: TensorTolerance | None = None
+    timeout_s: float | None = None
+    require_gpu: bool = False
+    rebuild: bool = False
+    like: str | None = None
+    """The id of an earlier comparison. It supplies the inputs, runners, flags and view that are not given."""
+    name: str | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        """Refuse a value that is out of range at once, before any file is uploaded or read."""
+        _ = self.view, self.options
+
+    def given_for(self, record: type[Record]) -> dict[str, Any]:
+        """Return the values that were given for the fields of another record."""
+        return {name: value for name, value in self if name in record.model_fields and value is not None}
+
+    @property
+    def view(self) -> View:
+        return checked(View, **self.given_for(View))
+
+    @property
+    def options(self) -> Options:
+        return checked(Options, **self.given_for(Options))
+
+
+class Request(Choices):
+    """The choices, with the files on this machine that they apply to."""
+
+    model: Path | StoredModel
+    pictures: tuple[Path, ...] = ()
+    """Files, folders or zips."""
+    tensors: tuple[tuple[str | None, Path], ...] = ()
+    earlier_inputs: Inputs | None = None
+    """The pictures or tensors of an earlier comparison, in place of the two above."""
+    results: tuple[ResultFile, ...] = ()
+    install: bool = False
+    """Install the runners that are missing. The user must have seen their size and licence."""
+    parent_id: str | None = None
+    id: str | None = None
+    """Set by a caller that must find the comparison again. The default is a new id."""
+
+    def with_defaults_from(self, earlier: Comparison) -> "Request":
+        """Fill in what is not given from an earlier comparison, to repeat it on a new release or model."""
+        built = [cell for cell in earlier.matrix if cell.role == "cell" and earlier.model]
+        return self.replace(
+            earlier_inputs=earlier.inputs,
+            runners=self.runners or tuple(dict.fromkeys(cell.runner.id for cell in built)),
+            flags=self.flags or tuple(dict.fromkeys(cell.flags for cell in built)),
+            **view_choices(earlier.view) | self.given_for(View),
+        )
+
+
+def view_choices(view: View) -> dict[str, Any]:
+    """Return a view as choices for another comparison. A cell number would mean nothing there."""
+    return {name: value for name, value in view if name != "reference"}
+
+
+def with_view(comparison: Comparison, **changes: Any) -> Comparison:
+    """Return the comparison with another view, which is not stored. None keeps a value. Raises Refused."""
+    given = {name: value for name, value in changes.items() if value is not None}
+    return comparison.replace(view=checked(View, **dict(comparison.view) | given))
