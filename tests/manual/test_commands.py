@@ -17,6 +17,7 @@ from tests.rigs.scenes import DETECTOR, write_scenes
 
 RUNNERS = {"trt-10.8": "rtx-1.5", "trt-10.14": "rtx-1.6", "trt-11.1": "rtx-1.6", "trt-11.4": "rtx-1.7"}
 DETECTIONS = CASES / "detections"
+VERDICT_ROW = re.compile(r"^(\S.*?)  +[◆○✗✓≈?!] (\w+)", re.MULTILINE)
 
 
 def commands_of(page, *verbs):
@@ -57,11 +58,23 @@ def test_the_first_triage_and_the_export_and_share_commands_run_as_written(new_b
             run(words)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/flags.md", "docs/layouts.md", "docs/api.md"])
+def test_the_readme_shows_the_verdicts_that_its_first_comparison_prints(bench):
+    shown = BLOCK.search((ROOT / "README.md").read_text())[2]
+    done = bench.run(*commands_in(shown)[-1], cwd=ROOT)
+    assert done.returncode == 1, done.stderr
+    assert len(VERDICT_ROW.findall(shown)) == 3
+    assert VERDICT_ROW.findall(done.stdout) == VERDICT_ROW.findall(shown)
+    heading, finding = done.stdout.splitlines()[:2]
+    assert f"{heading}\n{finding}" in shown
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/glossary.md", "docs/flags.md", "docs/layouts.md", "docs/api.md"])
 def test_comparisons_of_a_detector_build(bench, tmp_path, page):
     shutil.copy(DETECTOR, tmp_path / "model.onnx")
     shutil.copy(write_scenes(tmp_path / "pictures", 2)[0], tmp_path / "frame.jpg")
-    for words in commands_of(page, "compare"):
+    commands = [words for words in commands_of(page, "compare") if words[1] == "model.onnx"]
+    assert commands
+    for words in commands:
         with contextlib.ExitStack() as stack:
             if "--server" in words:
                 words = filled(words, "https://", stack.enter_context(contextlib.closing(Server(bench))).url)
@@ -117,7 +130,7 @@ def test_the_backup_restores(new_bench, tmp_path):
 
 
 @pytest.mark.docker
-def test_runners_are_installed_on_a_remote_engine_and_removed(new_bench, far_engine, docker_host, base_image):
+def test_runners_are_installed_on_a_remote_docker_host_and_removed(new_bench, far_engine, docker_host, base_image):
     install, probe, remove = (filled(words, "rack-2", "far") for words in commands_of("docs/team.md", "engines"))
     far_engine.copy_image(docker_host, base_image)
     bench = new_bench(settings=far_engine.settings)
