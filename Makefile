@@ -4,13 +4,17 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --progress-bar off --disable-pip-version-check --constraint constraints.txt
 BENCH ?= $(patsubst tests/benchmarks/bench_%.py,%,$(sort $(wildcard tests/benchmarks/bench_*.py)))
 
-.PHONY: run test test-gpu lint bench constraints
+.PHONY: run test test-fast test-gpu lint bench constraints
 
 run: .venv/.runtime
 	$(BIN)/trtdiff $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+# The tests that need no runner, browser or server.
+test-fast: .venv/.dev
+	$(BIN)/pytest -n 2 -m fast $(ARGS)
 
 test-gpu: .venv/.dev
 	$(if $(RUNNER),,$(error Name the runner to test, as in: make test-gpu RUNNER=trt-10.14))

@@ -1,6 +1,6 @@
 """How counts, shares and sizes are spelled in messages and on pages."""
 
-import numpy as np
+from decimal import Decimal
 
 
 def counted(count: int, noun: str) -> str:
@@ -13,7 +13,7 @@ def percent(share: float) -> str:
     value = float(f"{100 * share:.2g}")
     if not value < 1e6:
         return "over 1,000,000 %"
-    return f"{value:,.0f} %" if value >= 10 else f"{np.format_float_positional(value, trim='-')} %"
+    return f"{value:,.0f} %" if value >= 10 else f"{Decimal(str(value)).normalize():f} %"
 
 
 def size_text(size_bytes: int) -> str:

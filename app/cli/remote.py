@@ -18,11 +18,11 @@ from core.comparisons.changes import MAX_NAME_LENGTH
 from core.comparisons.request import Choices, Request
 from core.comparisons.submission import InputUpload, ResultUpload, Submission, Upload
 from core.errors import Refused
-from core.inputs.files import open_file
 from core.inputs.pictures import find_pictures
 from core.models.inspect import inspect_model
 from core.sharing.address import checked_url
 from core.store.files import hash_file
+from core.user_files import open_file
 from core.verdicts.records import Judged
 from core.wording import size_text
 

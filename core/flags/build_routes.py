@@ -9,7 +9,22 @@ from core.flags.values import knobs_in
 from runners.records import Record
 
 STEM_LETTERS = 5
-FILLER = {"the", "and", "for", "not", "any", "with", "use", "enabl", "disab", "error", "code", "cpp", "node", "opera"}
+COMMON_STEMS = {
+    "the",
+    "and",
+    "for",
+    "not",
+    "any",
+    "with",
+    "use",
+    "enabl",
+    "disab",
+    "error",
+    "code",
+    "cpp",
+    "node",
+    "opera",
+}
 # A log and a knob seldom use the same word for the same thing.
 SYNONYMS = {
     "atten": ("mha",),
@@ -62,9 +77,9 @@ def check_route(route: str, listed_json: str | None, read_back: str | None) -> l
     for name, value in asked.items() if knobs else ():
         if name not in knobs:
             close = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, knobs, n=1))
-            warnings.append(f"This runner does not list the knob {name}; it was tried all the same.{close}")
+            warnings.append(f"This runner does not list the knob {name}; it was tried anyway.{close}")
         elif knobs[name].values and value not in knobs[name].values:
-            warnings.append(f"{name} takes {', '.join(knobs[name].values)}; {value} was tried all the same.")
+            warnings.append(f"{name} takes {', '.join(knobs[name].values)}; {value} was tried anyway.")
     taken = knobs_in(read_back or "")
     if lost := [f"{name}={value}" for name, value in asked.items() if taken.get(name) != value]:
         warnings.append(f"The builder did not take {' '.join(lost)}: its route reads back as {read_back or 'empty'}.")
@@ -72,7 +87,7 @@ def check_route(route: str, listed_json: str | None, read_back: str | None) -> l
 
 
 def _stems(text: str) -> set[str]:
-    return {word[:STEM_LETTERS] for word in re.findall(r"[a-z][a-z0-9]+", text.lower())} - FILLER
+    return {word[:STEM_LETTERS] for word in re.findall(r"[a-z][a-z0-9]+", text.lower())} - COMMON_STEMS
 
 
 def route_candidates(listed_json: str | None, hint_text: str) -> list[str]:

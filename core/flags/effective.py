@@ -1,4 +1,4 @@
-"""What a flag set comes to on one runner, for one model."""
+"""The settings that a flag set produces on one runner, for one model."""
 
 from collections.abc import Mapping
 from pathlib import PurePath
@@ -37,9 +37,9 @@ class Effective(Record):
     notes: tuple[str, ...] = ()
     """Every difference between what was requested and this."""
     options: Options = Field(default_factory=dict)
-    """The trtexec flags behind `settings`, shapes and plugins aside."""
+    """The trtexec flags that produce `settings`, except shapes and plugins."""
     run_shapes: dict[str, Shape] = Field(default_factory=dict)
-    """Of the dynamic inputs, for the sample; a shape tensor has its values."""
+    """The shapes of the dynamic inputs for the sample. For a shape tensor, its values."""
     shape_tensors: tuple[str, ...] = ()
     plugin_files: tuple[str, ...] = ()
     """The file names of `settings.plugins`, without their folders."""
@@ -71,10 +71,10 @@ class Effective(Record):
 def _without_defaults(flag: Flag, value: Value, notes: list[str]) -> Value:
     if not flag.defaults:
         return value
-    idle = [entry for entry in entries(str(value)) if entry in flag.defaults]
-    if idle:
-        notes.append(f"{flag.text(','.join(idle))} is the default.")
-    return ",".join(entry for entry in entries(str(value)) if entry not in idle)
+    defaults = [entry for entry in entries(str(value)) if entry in flag.defaults]
+    if defaults:
+        notes.append(f"{flag.text(','.join(defaults))} is the default.")
+    return ",".join(entry for entry in entries(str(value)) if entry not in defaults)
 
 
 def _check_support(flag: Flag, value: Value, runner: Runner) -> None:
@@ -85,10 +85,10 @@ def _check_support(flag: Flag, value: Value, runner: Runner) -> None:
     for spelling, support in needs.items():
         if not support.covers(runner):
             instead = f" {flag.instead}" if flag.instead and runner.product != "ort" else ""
-            raise NotApplicable(f"{runner.label} cannot honour {spelling}, which is for {support}.{instead}")
+            raise NotApplicable(f"{runner.label} does not support {spelling}, which is for {support}.{instead}")
 
 
-def _honoured(flags: FlagSet, runner: Runner, notes: list[str]) -> Options:
+def _applied(flags: FlagSet, runner: Runner, notes: list[str]) -> Options:
     """Return the options that have an effect on this runner, in the table's order."""
     options: Options = {}
     for name, flag in FLAGS.items():
@@ -97,12 +97,12 @@ def _honoured(flags: FlagSet, runner: Runner, notes: list[str]) -> Options:
         if not (value := _without_defaults(flag, flags.options[name], notes)):
             continue
         _check_support(flag, value, runner)
-        if runner.product == "ort" or (runner.product == "rtx" and flag.idle_on_rtx):
+        if runner.product == "ort" or (runner.product == "rtx" and flag.ignored_on_rtx):
             notes.append(f"--{name} changes nothing on {runner.label}.")
         else:
             options[name] = value
     if "noBuilderCache" in options and options.pop("timingCacheFile", False):
-        notes.append("Dropped --timingCacheFile: as in trtexec, --noBuilderCache wins.")
+        notes.append("Dropped --timingCacheFile: as in trtexec, --noBuilderCache overrides it.")
     return options
 
 
@@ -142,7 +142,7 @@ def resolve(
     shape_values: Mapping[str, Shape],
     plugins: Mapping[str, str],
 ) -> Effective:
-    """Raise Refused where no runner could honour the flags, and NotApplicable where this one cannot.
+    """Raise Refused where no runner could use the flags, and NotApplicable where this one cannot.
 
     `sample_shapes` are those of one sample as it is fed, `shape_values` the values of shape-tensor inputs, and
     `plugins` the settings file's libraries by name.
@@ -154,7 +154,7 @@ def resolve(
     check_conversion_flags(flags.options)
 
     notes = list(shapes.notes)
-    options = _honoured(flags, runner, notes)
+    options = _applied(flags, runner, notes)
     conversion = settle_precision(options, runner, model, notes)
     options = {name: options[name] for name, flag in FLAGS.items() if name in options and not flag.ours}
     profiles = () if runner.product == "ort" else shapes.profiles

@@ -17,12 +17,12 @@ Options = dict[str, Value]
 
 
 class NotApplicable(Exception):
-    """This runner cannot honour this flag set, though another might. The message says why."""
+    """This runner does not support this flag set, though another might. The message says why."""
 
 
 @dataclass(frozen=True)
 class Support:
-    """The runners that honour a flag."""
+    """The runners that support a flag."""
 
     since: tuple[int, int] = (10, 0)
     """The first TensorRT release."""
@@ -32,7 +32,7 @@ class Support:
     ort: bool = False
 
     def covers(self, runner: Runner) -> bool:
-        """A TensorRT of unknown release gets the benefit of the doubt: its worker reports what is missing."""
+        """A TensorRT of unknown release is assumed to support it. The worker reports what is missing."""
         if runner.product != "tensorrt":
             return self.rtx if runner.product == "rtx" else self.ort
         release = runner.release
@@ -54,7 +54,7 @@ class Flag:
     kind: Kind = "switch"
     read: Reader = str
     sets: Callable[[str], dict[str, Any]] | None = None
-    """Maps a value to fields of BuildSettings. None where the model or other flags have a say: see effective.py."""
+    """Maps a value to fields of BuildSettings. None where the model or other flags also matter: see effective.py."""
     choices: tuple[str, ...] = ()
     bounds: tuple[int, int] | None = None
     example: str = ""
@@ -62,10 +62,10 @@ class Flag:
     """Values, or entries of a list, that change nothing."""
     support: Support = Support()
     value_support: Mapping[str, Support] = field(default_factory=dict)
-    """Values, or entries of a list, that fewer runners honour than the flag itself."""
+    """Values, or entries of a list, that fewer runners support than the flag itself."""
     instead: str = ""
-    """A sentence for the TensorRT runners that do not honour it."""
-    idle_on_rtx: bool = False
+    """A sentence for the TensorRT runners that do not support it."""
+    ignored_on_rtx: bool = False
     """TensorRT-RTX takes it and does nothing."""
     aliases: tuple[str, ...] = ()
     repeats: bool = False
@@ -74,9 +74,9 @@ class Flag:
     """trtdiff's own, unknown to trtexec."""
 
     def argument(self, value: Value) -> str:
-        """Spell the flag as one element of argv."""
+        """Write the flag as one element of argv."""
         return f"--{self.name}" if value is True else f"--{self.name}={value}"
 
     def text(self, value: Value) -> str:
-        """Spell the flag as typed in a shell."""
+        """Write the flag as typed in a shell."""
         return self.argument(value if value is True else shlex.quote(str(value)))

@@ -37,11 +37,11 @@ def check_fit(source: str, tensor: TensorInfo, shape: Shape) -> None:
     if any(size < 0 for size in shape):
         raise Refused(f"{given}. Give every dimension as a size, with no -1.")
     if any(isinstance(fixed, int) and fixed != size for fixed, size in zip(declared, shape, strict=True)):
-        raise Refused(f"{given}, but the model fixes it as {wanted}. Follow that, or export with dynamic axes.")
+        raise Refused(f"{given}, but the model fixes it as {wanted}. Use that shape, or export with dynamic axes.")
 
 
 def followers(named: Mapping[str, Shape], model: ModelInfo) -> dict[str, Shape]:
-    """Return the shapes of other inputs that these settle, through dimensions of the same name beyond the batch."""
+    """Return the shapes of other inputs that share a named dimension with these, apart from the batch."""
     tensors = [tensor for tensor in model.inputs if tensor.shape and not tensor.is_shape_tensor]
     symbols = {
         key: size
@@ -70,7 +70,7 @@ def by_input(flag: str, shapes: Mapping[str, Shape], model: ModelInfo) -> dict[s
     for key in sorted(shapes, key=lambda key: (key in inputs, len(key))):
         named = [key] if key in inputs else [name for name in inputs if _matches(key, name)]
         if not named:
-            raise Refused(f"--{flag} names {key}, which is no input of this model. Its inputs: {', '.join(inputs)}.")
+            raise Refused(f"--{flag} names {key}, which is not a model input. The inputs are {', '.join(inputs)}.")
         for name in [name for name in named if is_dynamic(inputs[name])] or named:
             found[name] = shapes[key]
     for name, shape in found.items():

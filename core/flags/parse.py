@@ -32,7 +32,7 @@ class FlagSet(Record):
     notes: tuple[str, ...] = ()
     """What was dropped."""
     warnings: tuple[str, ...] = ()
-    """Traps that the text fell into."""
+    """Common mistakes that the text contains."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FlagSet) and self.text == other.text
@@ -171,7 +171,7 @@ class _Reader:
         if earlier not in (None, target[flag.name]) and not flag.repeats:
             self.warnings.append(f"--{flag.name} is given twice. The last one counts.")
         if flag.name == "memPoolSize":
-            self.warnings += _unit_traps(text)
+            self.warnings += _unit_warnings(text)
 
     @staticmethod
     def _refuse_loose(words: list[str]) -> None:
@@ -191,11 +191,11 @@ class _Reader:
             options=self.options | profiles[0],
             more_profiles=tuple(profiles[1:]),
             notes=tuple(notes),
-            warnings=(*self.warnings, *_combination_traps(self.options)),
+            warnings=(*self.warnings, *_combination_warnings(self.options)),
         )
 
 
-def _unit_traps(pools: str) -> Iterator[str]:
+def _unit_warnings(pools: str) -> Iterator[str]:
     for size in pairs(pools).values():
         if unit := re.fullmatch(r"([0-9.]+)([KMG])[A-Z]+", size.strip().upper()):
             yield (
@@ -204,14 +204,14 @@ def _unit_traps(pools: str) -> Iterator[str]:
             )
 
 
-def _combination_traps(options: Options) -> Iterator[str]:
+def _combination_warnings(options: Options) -> Iterator[str]:
     if "int8" in options or "best" in options:
         yield (
-            "INT8 needs Q/DQ nodes in the model. With neither those nor calibration, trtexec makes up scales and its "
+            "INT8 needs Q/DQ nodes in the model. Without those or calibration, trtexec makes up scales and its "
             "outputs mean nothing; trtdiff does not build such an engine."
         )
     if "stronglyTyped" in options and "convertGraph" not in options and options.keys() & {"fp16", "bf16"}:
-        yield "TensorRT 10 ignores --fp16 and --bf16 beside --stronglyTyped. Add --convertGraph to convert the graph."
+        yield "TensorRT 10 ignores --fp16 and --bf16 with --stronglyTyped. Add --convertGraph to convert the graph."
     constrained = options.get("precisionConstraints", "none") != "none"
     if not constrained and options.keys() & {"layerPrecisions", "layerOutputTypes"}:
         yield "Per-layer types have no effect without --precisionConstraints=obey or prefer."
@@ -228,7 +228,7 @@ def parse_flags(text: str) -> FlagSet:
             part.remove(TF32_OFF)
             reader.options["noTF32"] = True
     if before:
-        notes.append(f"Dropped what stands before the program's name: {' '.join(before)[:200]}")
+        notes.append(f"Dropped the text before the program's name: {' '.join(before)[:200]}")
     for argument in _arguments(words):
         reader.take(*argument)
     return reader.finish(notes)
@@ -247,9 +247,9 @@ def _changed(flags: FlagSet, changes: Mapping[str, FormValue]) -> FlagSet:
             options.pop(flag.name, None)
         else:
             options[flag.name] = flag.kind == "switch" or _read(flag, text)
-            # The canonical spelling hides the trap, so no cell could warn of it later.
-            if flag.name == "memPoolSize" and (trap := next(_unit_traps(text), None)):
-                raise Refused(trap)
+            # The canonical spelling hides the mistake, so no cell could warn of it later.
+            if flag.name == "memPoolSize" and (warning := next(_unit_warnings(text), None)):
+                raise Refused(warning)
     return flags.replace(options=options)
 
 

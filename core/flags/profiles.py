@@ -22,7 +22,7 @@ SizeRange = tuple[int, ...]
 class ShapePlan:
     profiles: tuple[Profile, ...]
     run_shapes: dict[str, Shape]
-    """Of the dynamic inputs; a shape tensor has its values."""
+    """The shapes of the dynamic inputs. For a shape tensor, its values."""
     copies: int
     batched: tuple[str, ...]
     notes: tuple[str, ...]
@@ -167,7 +167,9 @@ class _Planner:
                 "Widen the profile. Every cell gets the same inputs, so another size needs a new comparison."
             )
         if shape != wanted and name in self.asked:
-            raise Refused(f"--shapes asks for {name} as {asked}, but its data makes {fed}. Change one of the two.")
+            raise Refused(
+                f"--shapes asks for {name} as {asked}, but its data has the shape {fed}. Change one of the two."
+            )
         if shape != wanted:
             self.notes.append(f"{name} runs as {fed}, the size of its data, and not as {asked}.")
 

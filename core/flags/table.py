@@ -1,4 +1,4 @@
-"""Every flag that trtdiff knows: the ones it honours, the ones it drops and the ones it refuses."""
+"""Every flag that trtdiff knows: the ones it supports, the ones it drops and the ones it refuses."""
 
 from collections.abc import Callable
 from typing import Any
@@ -125,7 +125,7 @@ FLAGS: dict[str, Flag] = {flag.name: flag for flag in (
           sets=lambda value: {"tactic_sources": values.switches_in(value)},
           defaults=(*(f"-{name}" for name in LIBRARY_SOURCES), *(f"+{name}" for name in CONVOLUTION_SOURCES)),
           value_support={f"+{name}": WEAK_TYPING for name in LIBRARY_SOURCES}),
-    _number("maxTactics", "Tactics", "Most tactics", "How many tactics to time for each layer.", (-1, 1 << 20),
+    _number("maxTactics", "Tactics", "Maximum tactics", "How many tactics to time for each layer.", (-1, 1 << 20),
             sets=_config("max_num_tactics"), defaults=("-1",), support=Support(since=(10, 4))),
     _number("avgTiming", "Tactics", "Timing runs",
             "Runs averaged to time a tactic. Left out, it is the API's 1, where trtexec uses 8.", (1, 1000),
@@ -137,7 +137,7 @@ FLAGS: dict[str, Flag] = {flag.name: flag for flag in (
     _text("decomposableAttentions", "Tactics", "Decomposable attentions",
           "Attentions that may be split into plain layers where no dedicated kernel fits.", values.names, "*",
           sets=lambda value: {"decomposable_attentions": values.entries(value)}, support=Support(since=(10, 14))),
-    _text("setBuildRoute", "Tactics", "Build route", "Knobs of the internal compiler, with spaces between.",
+    _text("setBuildRoute", "Tactics", "Build route", "Options of the internal compiler, separated by spaces.",
           values.route, "-quantize_ppg=off", sets=lambda value: {"build_route": value},
           support=Support(since=(11, 1), rtx=False)),
     Flag("distributiveIndependence", "Tactics", "Distributive independence",
@@ -146,13 +146,13 @@ FLAGS: dict[str, Flag] = {flag.name: flag for flag in (
     Flag("directIO", "Tactics", "Direct I/O", "Forbid reformatting at the engine's inputs and outputs.",
          sets=_builder_flag("DIRECT_IO")),
     _text("timingCacheFile", "Tactics", "Timing cache",
-          "The name of a cache that builds on the same runner and GPU share. Of a path, the file name counts.",
-          values.file_name, "shared.cache", sets=lambda value: {"timing_cache": value}, idle_on_rtx=True),
+          "The name of a cache that builds on the same runner and GPU share. A path's folders are ignored.",
+          values.file_name, "shared.cache", sets=lambda value: {"timing_cache": value}, ignored_on_rtx=True),
     Flag("noBuilderCache", "Tactics", "No timing cache", "Time every layer, even one that equals an earlier layer.",
-         sets=_builder_flag("DISABLE_TIMING_CACHE"), idle_on_rtx=True),
+         sets=_builder_flag("DISABLE_TIMING_CACHE"), ignored_on_rtx=True),
     Flag("errorOnTimingCacheMiss", "Tactics", "Fail on a cache miss", "Fail where the timing cache has no entry.",
-         sets=_builder_flag("ERROR_ON_TIMING_CACHE_MISS"), idle_on_rtx=True),
-    Flag("noCompilationCache", "Tactics", "No compilation cache", "Compile generated kernels anew each time.",
+         sets=_builder_flag("ERROR_ON_TIMING_CACHE_MISS"), ignored_on_rtx=True),
+    Flag("noCompilationCache", "Tactics", "No compilation cache", "Compile generated kernels again each time.",
          sets=_builder_flag("DISABLE_COMPILATION_CACHE")),
 
     _text("memPoolSize", "Memory", "Memory pools",
@@ -199,7 +199,7 @@ DROPPED = _reasons(
         "the comparison has its own inputs and reference": (
             "loadInputs loadRefOutputs refPair accuracyThreshold accuracyAlgorithm atol rtol"
         ),
-        "trtdiff builds its own engine, so add the flags that built that one": "loadEngine",
+        "trtdiff builds its own engine, so add the flags that your engine was built with": "loadEngine",
         "trtdiff keeps the engine, outputs, layers and verbose log anyway": (
             "saveEngine exportOutput dumpOutput dumpRawBindingsToFile exportLayerInfo dumpLayerInfo verbose "
             "profilingVerbosity dumpOptimizationProfile dumpRefit monitorMemory"
@@ -210,7 +210,7 @@ DROPPED = _reasons(
             "separateProfileRun dumpProfile exportProfile exportTimes timeDeserialize timeRefit persistentCacheRatio "
             "allocationStrategy asyncFileReader runtimeCacheFile"
         ),
-        "the job's slot decides the GPU and the folders": "device tempdir tempfileControls",
+        "trtdiff chooses the GPU and the folders": "device tempdir tempfileControls",
         "the batch is always explicit since TensorRT 10": "explicitBatch",
     }
 )
@@ -218,8 +218,8 @@ DROPPED = _reasons(
 
 REFUSED = _reasons(
     {
-        "it went away in TensorRT 10. Use --memPoolSize=workspace:4G": "workspace",
-        "it went away in TensorRT 10. Give the batch in --shapes": "batch maxBatch",
+        "it was removed in TensorRT 10. Use --memPoolSize=workspace:4G": "workspace",
+        "it was removed in TensorRT 10. Give the batch in --shapes": "batch maxBatch",
         "trtdiff does not calibrate. Use a model with Q/DQ nodes": (
             "calib calibProfile minShapesCalib optShapesCalib maxShapesCalib"
         ),
@@ -243,4 +243,4 @@ REFUSED = _reasons(
         ),
     }
 )
-"""Real trtexec flags that would change the result and that trtdiff cannot honour, with what to do."""
+"""Real trtexec flags that would change the result and that trtdiff does not support, with what to do."""

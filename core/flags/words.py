@@ -16,7 +16,7 @@ FRAME = re.compile(r"&&&& (?:RUNNING|PASSED|FAILED)[^#\n]{0,200}#?")
 CONTINUATION = re.compile(r"[\\^][ \t]*(?:\r?\n|$)|(?<!\S)[\\^](?=\s|--|$)")
 TOKEN = re.compile(
     r"""
-      (?P<skipped> \s+ | (?P<aside>[\#|][^\n]*) | ; | [\d&]?>>?(?:&\d|[ \t]*[^\s-]\S*)? | &&? | \$(?!\S) )
+      (?P<skipped> \s+ | (?P<comment>[\#|][^\n]*) | ; | [\d&]?>>?(?:&\d|[ \t]*[^\s-]\S*)? | &&? | \$(?!\S) )
     | (?P<word> (?: '[^']*' | "[^"]*" | [^\s'"|;] )+ )
     | (?P<unclosed> ['"] )
     """,
@@ -30,7 +30,7 @@ LOOP_END = "done"
 
 
 def split_words(text: str) -> list[str]:
-    """Split as a shell would, less comments and redirections. Backslashes stay, for Windows paths."""
+    """Split as a shell would, without comments and redirections. Backslashes stay, for Windows paths."""
     if len(text) > MAX_TEXT_CHARS:
         raise Refused(f"The flags are {len(text):,} characters long; the limit is {MAX_TEXT_CHARS:,}.")
     text = CONTINUATION.sub(" ", FRAME.sub(" ", text.translate(TYPOGRAPHY)))
@@ -39,7 +39,7 @@ def split_words(text: str) -> list[str]:
     while token := TOKEN.search(text, at):
         at = token.end()
         # A one-line field loses line ends, and root's prompt is a #, so the last comment or pipe may hide a command.
-        hides = token["aside"] and at == len(text) and not (words and "\n" in text)
+        hides = token["comment"] and at == len(text) and not (words and "\n" in text)
         if hides and (command := COMMAND_START.search(text, token.start())):
             at = command.start()
         if token["unclosed"]:
@@ -53,7 +53,7 @@ def split_words(text: str) -> list[str]:
 
 
 def split_command(text: str) -> tuple[list[str], list[str]]:
-    """Return what stands before the program's name, such as variables or `docker run`, and the arguments."""
+    """Return the words before the program's name, such as variables or `docker run`, and the arguments."""
     words = split_words(text)
     if sum(word.startswith("--onnx") for word in words) > 1 and sum(map(bool, map(PROGRAM.fullmatch, words))) > 1:
         raise Refused("The text holds several build commands, and a flag set is one build. Add them one at a time.")

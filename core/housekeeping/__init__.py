@@ -1,1 +1,1 @@
-"""Keeps a home in order over months: deleting, the quota, stale files, backup and restore."""
+"""Maintenance of a home: deleting, the quota, stale files, backup and restore."""

@@ -27,7 +27,7 @@ MAX_MANIFEST_BYTES = 1 << 20
 class Manifest(Record):
     format: Literal["trtdiff-backup"]
     revision: str
-    """Of the database's schema."""
+    """The revision of the database's schema."""
     made_at: float
     rows: dict[str, int]
     files: int
@@ -38,9 +38,9 @@ class Manifest(Record):
 
 
 def back_up(home: Home, target: Path) -> Manifest:
-    """Write the results as they stand at one moment. Jobs go on meanwhile. Engines and runners are left out."""
+    """Write the results as they are at one moment, while jobs keep running. Engines and runners are left out."""
     if home.migration_note:
-        raise Refused(f"A backup made now would not be whole. {home.migration_note}")
+        raise Refused(f"A backup made now would be incomplete. {home.migration_note}")
     if target.exists():
         raise Refused(f"{target} exists, and a backup never replaces a file. Choose another name.")
     if not target.parent.is_dir():
@@ -86,7 +86,7 @@ def _dump_tables(home: Home, folder: Path) -> tuple[dict[str, int], set[str]]:
 def _add_file(home: Home, archive: tarfile.TarFile, sha: str) -> None:
     was_here = home.files.is_local(sha)
     archive.add(home.files.path(sha), f"files/{sha}")
-    if not was_here:  # Or a backup would fill this host's cache with the whole store.
+    if not was_here:  # Otherwise a backup would fill this host's cache with the whole store.
         home.files.remove_local(sha)
 
 
@@ -103,10 +103,10 @@ def restore(home: Home, source: Path) -> Manifest:
                     _load_table(connection, table, scratch / f"{table.name}.jsonl", manifest.rows.get(table.name, 0))
             _restore_settings(home, scratch / SETTINGS)
     except ValidationError as error:
-        raise Refused(f"{source} is not a trtdiff backup: its {MANIFEST} is something else's.") from error
+        raise Refused(f"{source} is not a trtdiff backup: its {MANIFEST} has another format.") from error
     except (tarfile.TarError, EOFError, ValueError, TypeError, sa.exc.StatementError) as error:
         cause = str(error).partition("\n")[0].rstrip(":")
-        raise Refused(f"{source} is not a whole trtdiff backup: {cause}. Nothing was restored.") from error
+        raise Refused(f"{source} is not a complete trtdiff backup: {cause}. Nothing was restored.") from error
     return manifest
 
 
@@ -158,7 +158,7 @@ def _load_table(connection: sa.Connection, table: sa.Table, path: Path, expected
 
 
 def _restore_settings(home: Home, saved: Path) -> None:
-    """Settings that name a database or shared files would lead back to the old ones, so they are only laid aside."""
+    """Settings that name a database or shared files would point to the old ones, so they get another file name."""
     if saved.exists():
         try:
             settings = read_settings(saved)

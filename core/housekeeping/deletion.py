@@ -1,4 +1,4 @@
-"""Deleting comparisons, with all that is theirs alone."""
+"""Deleting comparisons, and everything that only they use."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from core.comparisons import storage
 from core.home import Home
-from core.housekeeping.references import hashes_in, in_portions
+from core.housekeeping.references import hashes_in, in_chunks
 from core.housekeeping.tidy import remove_unnamed_files
 from core.store.tables import cells, comparisons, jobs, memos, shares
 
@@ -24,7 +24,7 @@ def delete_comparisons(home: Home, comparison_ids: Sequence[str]) -> int:
 
     with home.database.writing() as connection:
         models = {found.model.files.file for id_ in comparison_ids if (found := storage.read(connection, id_)).model}
-        for ids in in_portions(_with_trials(connection, comparison_ids)):
+        for ids in in_chunks(_with_trials(connection, comparison_ids)):
             for row in connection.execute(comparisons.select().where(comparisons.c.id.in_(ids))):
                 # A comparison's inputs are stored after it is dated, and before its jobs are queued.
                 queued_at = connection.scalar(_last_queued(row.id))
@@ -49,12 +49,12 @@ def delete_comparisons(home: Home, comparison_ids: Sequence[str]) -> int:
 def _forget_verdicts(connection: sa.Connection) -> None:
     """Cached verdicts and graph outlines hold a model's names and figures, and do not say whose they are.
 
-    So all of them go when a model does, and the others' are worked out again on reading. A memo that names a file
-    goes with that file.
+    So deleting a model deletes all of them, and those of other models are computed again when they are read. A
+    memo that names a file is deleted with that file.
     """
     keys = [memo.key for memo in connection.execute(memos.select()) if not hashes_in([memo.value])]
-    for portion in in_portions(keys):
-        connection.execute(memos.delete().where(memos.c.key.in_(portion)))
+    for chunk in in_chunks(keys):
+        connection.execute(memos.delete().where(memos.c.key.in_(chunk)))
 
 
 def _with_trials(connection: sa.Connection, comparison_ids: Sequence[str]) -> set[str]:
@@ -66,7 +66,7 @@ def _with_trials(connection: sa.Connection, comparison_ids: Sequence[str]) -> se
     while new:
         found |= new
         children: set[str] = set()
-        for ids in in_portions(new):
+        for ids in in_chunks(new):
             investigations = sa.select(jobs.c.id).where(jobs.c.comparison_id.in_(ids))
             trials = sa.select(comparisons.c.id).where(comparisons.c.parent_id.in_(investigations))
             children.update(connection.scalars(trials))

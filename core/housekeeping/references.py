@@ -1,4 +1,4 @@
-"""What the rows still name. A stored hash is 64 hex digits in some text column, so no record's layout matters here."""
+"""The files that rows refer to. A hash is 64 hex digits in any text column, whatever the record's layout."""
 
 from collections.abc import Collection, Iterable
 
@@ -32,7 +32,7 @@ def named_by_results(connection: sa.Connection) -> set[str]:
     return set().union(*(named_by(connection, table.select()) for table in result_tables()))
 
 
-def in_portions(values: Collection[str]) -> list[list[str]]:
-    """Split a list for IN, which takes only so many."""
+def in_chunks(values: Collection[str]) -> list[list[str]]:
+    """Split a list for SQL's IN, which limits the number of values."""
     ordered = sorted(values)
     return [ordered[start : start + ROWS_AT_ONCE] for start in range(0, len(ordered), ROWS_AT_ONCE)]

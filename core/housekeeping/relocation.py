@@ -30,7 +30,7 @@ def relocate(home: Home) -> tuple[int, int]:
     with old.reading() as connection:
         connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
     old.pool.dispose()
-    # Kept as a way back. Under its old name, a second run would bring back what has been deleted since.
+    # Keep the old database as a backup. Under its old name, a second run would bring back what has been deleted since.
     home.sqlite_file.replace(home.sqlite_file.with_name(home.sqlite_file.name + RETIRED_SUFFIX))
     return rows, files
 
@@ -38,18 +38,18 @@ def relocate(home: Home) -> tuple[int, int]:
 def _copy_files(home: Home) -> int:
     if not (shared := home.files.shared):
         return 0
-    lacking = home.files.local_listing().keys() - shared.listing().keys()
-    for sha in lacking:
+    missing = home.files.local_listing().keys() - shared.listing().keys()
+    for sha in missing:
         shared.put(sha, home.files.path(sha))
-    return len(lacking)
+    return len(missing)
 
 
 def _copy_table(source: sa.Connection, target: sa.Connection, table: sa.Table) -> int:
     present = {tuple(row) for row in target.execute(sa.select(*table.primary_key))}
     keys_in_use = set(target.scalars(sa.select(jobs.c.key))) if table is jobs else set()
     count = 0
-    for portion in source.execute(table.select()).mappings().partitions(ROWS_AT_ONCE):
-        rows = [dict(row) for row in portion if tuple(row[column] for column in table.primary_key) not in present]
+    for chunk in source.execute(table.select()).mappings().partitions(ROWS_AT_ONCE):
+        rows = [dict(row) for row in chunk if tuple(row[column] for column in table.primary_key) not in present]
         for row in rows:
             if table is jobs and row["key"] in keys_in_use:  # A colleague's home has had the same job.
                 row["key"] = None

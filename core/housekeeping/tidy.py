@@ -9,23 +9,23 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from core.home import Home
-from core.housekeeping.references import hashes_in, in_portions, named_by, named_by_results
+from core.housekeeping.references import hashes_in, in_chunks, named_by, named_by_results
 from core.store.shared import PARTIAL
 from core.store.tables import builds, memos
 
 GRACE_S = 24 * 3600
-"""A file is stored before the row that names it, and an upload may lie in an open form for hours."""
+"""A file is stored before the row that names it, and an upload may wait in an open form for hours."""
 CACHED_S = 7 * 24 * 3600
 
 
 def remove_unnamed_files(home: Home, released: Mapping[str, float] | None = None) -> int:
     """Remove the builds and files that no row names, and return the bytes freed. Does nothing during a backup.
 
-    `released` gives, for what deleted rows named, when those rows last stored it. Such a file needs no grace unless
-    someone else has stored it since.
+    `released` gives, for what deleted rows named, when those rows last stored it. Such a file is removed at once,
+    unless someone else has stored it since.
 
-    That this database does not name a file proves nothing where another may: before `trtdiff migrate`, and on a host
-    that has a team's `files_url` and lacks its `database_url`.
+    Another database may still need a file that this one does not name. That happens before `trtdiff migrate`, and on
+    a host that has a team's `files_url` but not its `database_url`.
     """
     if home.migration_note:
         return 0
@@ -48,9 +48,9 @@ def remove_unnamed_files(home: Home, released: Mapping[str, float] | None = None
                 named |= hashes_in(build)
         ours = stored.keys() & limits.keys() if home.files.shared and not home.settings.has_workers else stored.keys()
         limits = {sha: max(limits.get(sha, 0), stale_at) for sha in ours - named}
-        doomed = {sha for sha, limit in limits.items() if stored[sha].used_at <= limit}
-        _forget_memos(home, doomed)
-        return sum(stored[sha].size_bytes for sha in doomed if home.files.remove(sha, unused_since=limits[sha]))
+        expired = {sha for sha, limit in limits.items() if stored[sha].used_at <= limit}
+        _forget_memos(home, expired)
+        return sum(stored[sha].size_bytes for sha in expired if home.files.remove(sha, unused_since=limits[sha]))
 
 
 def _forget_memos(home: Home, files: Collection[str]) -> None:
@@ -59,8 +59,8 @@ def _forget_memos(home: Home, files: Collection[str]) -> None:
         return
     with home.database.reading() as connection:
         mentioned = named_by(connection, sa.select(memos.c.value)).intersection(files)
-    for portion in in_portions(mentioned):
-        home.database.write(memos.delete().where(sa.or_(*(memos.c.value.contains(sha) for sha in portion))))
+    for chunk in in_chunks(mentioned):
+        home.database.write(memos.delete().where(sa.or_(*(memos.c.value.contains(sha) for sha in chunk))))
 
 
 def _untouched_since(path: Path, moment: float) -> bool:
@@ -96,11 +96,11 @@ def remove_leftovers(home: Home) -> int:
 
 
 def _trim_cache(home: Home, everywhere: Collection[str]) -> int:
-    """Drop this host's old copies of shared files. One that results name and only this host has is no copy."""
+    """Remove this host's old copies of shared files, but keep a file that results need and only this host has."""
     stale_at = time.time() - CACHED_S
     old = {sha: stored for sha, stored in home.files.local_listing().items() if stored.used_at < stale_at}
     if only_here := old.keys() - everywhere:
-        # Until `trtdiff migrate` has run, they may be all there is of the SQLite database's results.
+        # Until `trtdiff migrate` has run, they may be the only copies of the SQLite database's results.
         if home.sqlite_file.exists():
             old = {sha: stored for sha, stored in old.items() if sha not in only_here}
         else:

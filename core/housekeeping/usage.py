@@ -30,7 +30,7 @@ class Usage(Record):
     def warning(self) -> str | None:
         if self.quota_bytes is None or self.total_bytes - self.engines_bytes <= self.quota_bytes:
             return None
-        return "Results alone are past the quota, and are never evicted. Delete comparisons, or raise quota_gb."
+        return "Results alone exceed the quota, and only you can delete them. Delete comparisons, or raise quota_gb."
 
     def lines(self) -> dict[str, str]:
         return {
@@ -38,7 +38,7 @@ class Usage(Record):
             "Models, inputs, outputs and logs": bytes_text(self.results_bytes),
             "Engines, which can be built again": bytes_text(self.engines_bytes),
             "Database": bytes_text(self.database_bytes),
-            "In all": bytes_text(self.total_bytes),
+            "Total": bytes_text(self.total_bytes),
             "Quota": bytes_text(self.quota_bytes) if self.quota_bytes else "none",
             "Free on this disk": bytes_text(self.free_bytes),
         }
@@ -95,7 +95,7 @@ def enforce_quota(home: Home) -> int:
             if build.key in named_by(connection, sa.select(jobs.c.spec).where(UNFINISHED)):
                 continue
             connection.execute(builds.delete().where(builds.c.key == build.key))
-            has_twin = connection.scalar(sa.select(builds.c.key).where(builds.c.engine == build.engine).limit(1))
-        if not has_twin and home.files.remove(build.engine, unused_since=started_at):
+            is_still_used = connection.scalar(sa.select(builds.c.key).where(builds.c.engine == build.engine).limit(1))
+        if not is_still_used and home.files.remove(build.engine, unused_since=started_at):
             freed += build.engine_bytes
     return freed

@@ -1,4 +1,4 @@
-"""Unpack zip files that nobody has vouched for."""
+"""Unpack zip files that cannot be trusted."""
 
 import shutil
 import stat
@@ -10,21 +10,21 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from core.errors import Refused
-from core.inputs.files import first_bytes, open_file
+from core.user_files import first_bytes, open_file
 from core.wording import size_text
 
 MAX_MEMBERS = 20_000
 MAX_UNPACKED_BYTES = 8 << 30
 MAX_RATIO = 200
 RATIO_FREE_BYTES = 256 << 20
-"""Up to this size any ratio passes: a blank picture or a tensor of zeros packs a thousandfold."""
+"""Up to this size any ratio passes: a blank picture or a tensor of zeros shrinks a thousand times."""
 
 _JUNK = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
 
 
 def is_zip(path: Path) -> bool:
-    """Tell by the content, whatever the file is called."""
+    """Check the content, whatever the file is called."""
     return first_bytes(path).startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
 
@@ -35,7 +35,7 @@ def is_junk(relative: PurePosixPath) -> bool:
 
 @contextmanager
 def open_zip(path: Path, limit_bytes: int = MAX_UNPACKED_BYTES) -> Iterator[zipfile.ZipFile]:
-    """Open a zip that is within the limits. Damage met while it is open is Refused too."""
+    """Open a zip that is within the limits. Damage that is found while it is open is refused too."""
     try:
         with open_file(path) as file, zipfile.ZipFile(file) as archive:
             _check(archive.infolist(), path, limit_bytes)
@@ -79,7 +79,7 @@ def _check(members: list[zipfile.ZipInfo], path: Path, limit_bytes: int) -> None
     if size > max(RATIO_FREE_BYTES, MAX_RATIO * path.stat().st_size):
         raise Refused(
             f"{path.name} unpacks to {size_text(size)}, over {MAX_RATIO} times its own size, like a decompression "
-            "bomb. If it is sound, pack it without compression."
+            "bomb. If the file is valid, pack it without compression."
         )
     if any(member.flag_bits & _ENCRYPTED for member in members):
         raise Refused(f"{path.name} is protected by a password. Pack it again without one.")

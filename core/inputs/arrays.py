@@ -65,7 +65,7 @@ def fits_integers(array: Array, dtype: str) -> bool:
 
 
 def check_memory(what: str, shape: Sequence[int], item_bytes: int) -> None:
-    """Refuse a shape before any memory is asked for."""
+    """Refuse a shape that is too large, before any memory is allocated."""
     if any(size < 0 for size in shape):
         raise Refused(f"{what} has the shape {shape_text(shape)}, but sizes cannot be negative.")
     # An empty tensor with a huge axis needs no memory, but NumPy cannot describe it.
@@ -78,7 +78,7 @@ def check_memory(what: str, shape: Sequence[int], item_bytes: int) -> None:
 
 
 def shape_text(shape: Sequence[int | str | None]) -> str:
-    """Spell a shape as trtexec does, with ? for a free dimension."""
+    """Write a shape as trtexec does, with ? for a free dimension."""
     return "x".join(str(size) if isinstance(size, int) else "?" for size in shape) or "scalar"
 
 

@@ -1,4 +1,4 @@
-"""Read .npy and .npz data, checking each header before believing it."""
+"""Read .npy and .npz data, and check each header before using it."""
 
 import math
 import tokenize
@@ -10,19 +10,19 @@ import numpy as np
 from core.errors import Refused
 from core.inputs.archives import open_zip
 from core.inputs.arrays import MAX_TENSOR_BYTES, Array, check_memory, shape_text
-from core.inputs.files import first_bytes, open_file
+from core.user_files import first_bytes, open_file
 
 _MAX_HEADER_BYTES = 10_000
 _BLOCK_BYTES = 16 << 20
 
 
 def is_npy(path: Path) -> bool:
-    """Tell by the content, whatever the file is called."""
+    """Check the content, whatever the file is called."""
     return first_bytes(path).startswith(np.lib.format.MAGIC_PREFIX)
 
 
 def refuse_pickles(path: Path) -> None:
-    """Turn down files that are pickles by their name, with the way out."""
+    """Refuse a file whose name shows that it is a pickle, and say what to do instead."""
     if path.suffix.lower() in (".pt", ".pth", ".pkl", ".pickle"):
         raise Refused(
             f"{path.name} is a PyTorch or pickle file, which can run code when loaded. "

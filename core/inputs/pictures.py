@@ -15,7 +15,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from core.errors import Refused
 from core.inputs.archives import is_junk, is_zip, unpack
-from core.inputs.files import open_file
+from core.user_files import open_file
 
 MAX_PICTURES = 2_000
 MAX_PIXELS = 80_000_000
@@ -25,7 +25,7 @@ SUFFIXES = ("jpg", "jpeg", "jfif", "png", "webp", "bmp", "tif", "tiff", "gif", "
 # Only these decoders ever see a user's file; some of Pillow's others start programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "JPEG2000", "PPM")
 _FORMAT_NAMES = "JPEG, PNG, WebP, BMP, TIFF, GIF, AVIF, JPEG 2000 or PPM"
-# These are pictures that cannot be read, so a folder that holds them gets a message, not silence.
+# These are pictures that cannot be read, so a folder that holds them gets a message and they are not silently skipped.
 _UNREADABLE_SUFFIXES = ("heic", "heif", "jxl")
 
 
@@ -79,7 +79,7 @@ def _opened(path: Path, name: str) -> Iterator[Image.Image]:
 
 
 def _with_8_bits(image: Image.Image) -> Image.Image:
-    """Scale deep greyscale down; Pillow's own conversion clips it to white."""
+    """Scale 16-bit and 32-bit greyscale down; Pillow's own conversion clips it to white."""
     if not image.mode.startswith(("I", "F")):
         return image
     levels = np.nan_to_num(np.asarray(image, np.float32))

@@ -7,8 +7,8 @@ import numpy as np
 
 from core.errors import Refused
 from core.inputs.arrays import Array, check_memory, check_shape, exact_dtype, plain_dtype, shape_text
-from core.inputs.files import open_file
 from core.models.info import TensorInfo
+from core.user_files import open_file
 from runners.job import Shape
 
 _PACKED = ("int4", "uint4", "float4_e2m1fn")

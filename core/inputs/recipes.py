@@ -92,7 +92,7 @@ class Recipe(Record):
 
     @property
     def outline(self) -> str:
-        """The gist, for a sentence: 640 × 640, letterbox, top-left, RGB."""
+        """A short description for use in a sentence: 640 × 640, letterbox, top-left, RGB."""
         how = f"letterbox, {self.anchor}" if self.resize == "letterbox" else self.resize
         return f"{self.width} × {self.height}, {how}, {self.channels.upper()}"
 
@@ -135,7 +135,7 @@ PRESETS: Mapping[str, Recipe] = {
 
 
 def picture_input(model: ModelInfo) -> TensorInfo | None:
-    """Find the input that takes a picture. Among several, a telling name wins, then colour, then the first."""
+    """Find the input that takes a picture. Among several, prefer a name such as image, then colour, then the first."""
 
     def rank(info: TensorInfo) -> tuple[bool, bool]:
         return not _PICTURE_NAME.search(info.name), _declared_sizes(info).get("C") == 1
@@ -170,7 +170,7 @@ def recipe_for(
     recipe = _validated(PRESETS[preset].model_dump() | fitted | chosen)
     if recipe.dtype != info.dtype:
         raise Refused(f"Preprocessing: dtype cannot be {recipe.dtype}: the input {info.name} takes {info.dtype}.")
-    # The batch size is settled when pictures are stacked.
+    # The batch size is decided when pictures are stacked.
     batch = (_declared_sizes(info).get("N", 1),) if recipe.has_batch_axis else ()
     check_shape("The preprocessed picture", batch + recipe.shape[len(batch) :], info)
     return recipe

@@ -10,9 +10,9 @@ from core.inputs.archives import is_zip
 from core.inputs.arrays import Array, fits_integers, is_integer, names_text, rounded_to
 from core.inputs.numpy_files import is_npy, read_npy, read_npz, refuse_pickles
 from core.inputs.polygraphy import MAX_JSON_BYTES, parse_polygraphy_outputs
-from core.inputs.text import read_text
 from core.inputs.trtexec_export import is_trtexec_export, parse_trtexec_export
 from core.models.info import ModelInfo
+from core.user_files import read_text
 
 _SIX_DIGITS = 1e-5
 """The relative error that trtexec's printing may already have added."""
@@ -20,7 +20,7 @@ _SIX_DIGITS = 1e-5
 
 @dataclass(frozen=True)
 class ImportedResult:
-    """Every output of the model, for each iteration. Shapes are as found: a wrong one is for the verdict to name."""
+    """Every output of the model, for each iteration. Shapes are as found: the verdict reports a wrong one."""
 
     iterations: list[dict[str, Array]]
     runner_name: str | None = None
@@ -28,7 +28,7 @@ class ImportedResult:
 
 
 def read_result(path: Path, model: ModelInfo) -> ImportedResult:
-    """Read trtexec's --exportOutput, Polygraphy's --save-outputs, .npz by output name, or .npy for a lone output."""
+    """Read trtexec's --exportOutput, Polygraphy's --save-outputs, .npz by output name, or .npy for a single output."""
     refuse_pickles(path)
     names = [output.name for output in model.outputs]
     runner_name, printing_error = None, 0.0
@@ -54,7 +54,7 @@ def read_result(path: Path, model: ModelInfo) -> ImportedResult:
 
 
 def _tensorrt_run(runs: dict[str, list[dict[str, Array]]], name: str) -> tuple[str, list[dict[str, Array]]]:
-    """`polygraphy run --trt --onnxrt` saves both runners, and TensorRT's is the one in question."""
+    """`polygraphy run --trt --onnxrt` saves both runners, and TensorRT's is the one to judge."""
     runners = [runner for runner in runs if len(runs) == 1 or "trt" in runner.lower() or "tensorrt" in runner.lower()]
     if len(runners) != 1:
         raise Refused(
@@ -71,7 +71,7 @@ def _as_declared(found: dict[str, Array], model: ModelInfo, name: str, printing_
     if found.keys() != dtypes.keys():
         raise Refused(
             f"{name} holds the outputs {names_text(list(found))}, but the model's are {names_text(list(dtypes))}. "
-            "Use a result of this very model, with every output under its own name."
+            "Use a result of this same model, with every output under its own name."
         )
     return {output: _cast_if_lossless(found[output], dtype, printing_error) for output, dtype in dtypes.items()}
 

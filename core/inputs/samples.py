@@ -1,4 +1,4 @@
-"""Values for the inputs that the user gave nothing for."""
+"""Values for the inputs that the user did not supply."""
 
 import re
 import zlib
@@ -56,7 +56,7 @@ def _mask(info: TensorInfo, recipe: Recipe) -> Array | None:
 
 
 def input_shape(info: TensorInfo, hint: Shape | None) -> Shape:
-    """Settle free dimensions: by the hint, else 1 for the batch, 3 for a picture's channels and DEFAULT_SIZE."""
+    """Choose free dimensions: from the hint, else 1 for the batch, 3 for a picture's channels and DEFAULT_SIZE."""
     # A shape flag gives a shape tensor's values, not its shape.
     if hint is not None and not info.is_shape_tensor:
         check_shape("The shape flag", hint, info)

@@ -22,8 +22,8 @@ from core.inputs.arrays import (
 from core.inputs.numpy_files import is_npy, read_npy, read_npz, refuse_pickles
 from core.inputs.polygraphy import MAX_JSON_BYTES, parse_polygraphy_inputs
 from core.inputs.raw_files import read_raw
-from core.inputs.text import read_text
 from core.models.info import ModelInfo, TensorInfo
+from core.user_files import read_text
 from runners.job import Shape
 
 MAX_ITERATIONS = 2_000
@@ -55,9 +55,9 @@ def _read(name: str | None, path: Path, model: ModelInfo, hints: Mapping[str, Sh
     refuse_pickles(path)
     suffix = path.suffix.lower()
     if is_npy(path) or suffix == ".npy":
-        return [(_sole_target(name, path, model).name, read_npy(path))]
+        return [(_input_for_file(name, path, model).name, read_npy(path))]
     if suffix in _RAW_SUFFIXES:
-        info = _sole_target(name, path, model)
+        info = _input_for_file(name, path, model)
         return [(info.name, read_raw(path, info, hints.get(info.name)))]
     if is_zip(path) or suffix == ".npz":
         iterations = [read_npz(path)]
@@ -75,19 +75,19 @@ def _keyed(arrays: dict[str, Array], name: str | None, path: Path, model: ModelI
         return {name: arrays[name]}
     # numpy.savez calls an array without a name arr_0.
     if len(arrays) == 1 and (name is not None or "arr_0" in arrays):
-        return {_sole_target(name, path, model).name: next(iter(arrays.values()))}
+        return {_input_for_file(name, path, model).name: next(iter(arrays.values()))}
     if name is not None:
         raise Refused(f"{path.name} has no tensor called {name}, only {names_text(list(arrays))}.")
     return arrays
 
 
-def _sole_target(name: str | None, path: Path, model: ModelInfo) -> TensorInfo:
+def _input_for_file(name: str | None, path: Path, model: ModelInfo) -> TensorInfo:
     """Find the input for a file that holds one tensor and no name."""
     names = [info.name for info in model.inputs]
     if name is None and len(names) != 1 and path.stem not in names:
         raise Refused(
             f"It is not clear which input {path.name} is for: the model has {names_text(names)}. "
-            f"Give it as NAME={path.name}, or call the file after its input."
+            f"Give it as NAME={path.name}, or name the file after its input."
         )
     return _input_called(name or (names[0] if len(names) == 1 else path.stem), model, path)
 
@@ -109,13 +109,13 @@ def _fit(array: Array, info: TensorInfo, file_name: str) -> Array:
         least, greatest = integer_range(info.dtype)
         raise Refused(
             f"{file_name} holds {array.dtype} values from {array.min()} to {array.max()}, but the input {info.name} is "
-            f"{info.dtype}: whole numbers from {least} to {greatest}. Convert the tensor as you mean it first."
+            f"{info.dtype}: whole numbers from {least} to {greatest}. Convert the tensor yourself first."
         )
     cast = rounded_to(array, info.dtype)
     if cast is not array and (overflowed := np.isfinite(array) & ~np.isfinite(cast)).any():
         value = array.flat[int(overflowed.argmax())]
         raise Refused(
             f"{file_name} holds {value:g}, which is too large for the {info.dtype} input {info.name}. "
-            "Scale the tensor, or convert it as you mean it first."
+            "Scale the tensor, or convert it yourself first."
         )
     return cast

@@ -1,4 +1,4 @@
-"""Compares two logs, blind to what differs between any two runs."""
+"""Compares two logs, and ignores what differs between any two runs."""
 
 import difflib
 import re
@@ -19,7 +19,7 @@ LOOK_AHEAD_LINES = 50_000
 MAX_REFINED_LINES = 200
 
 TIMESTAMP = re.compile(r"^\[[\d/:. -]{8,30}\] ?", re.MULTILINE)
-# Each mask runs only on lines that hold one of its cues. A tactic's hash has 16 digits and stays.
+# Each mask runs only on lines that hold one of its keywords. A tactic's hash has 16 digits and stays.
 MASKS = [
     (("0x",), re.compile(r"0x(?:0000[5-7][0-9a-f]{11}|[0-9a-f]{7,14})\b"), "<address>"),
     (("tmp", "emp", "/var/"), re.compile(r"(?:/tmp|/var/tmp|/var/folders|\\Temp)[/\\][^\s\"']*"), "<temporary>"),
@@ -56,9 +56,9 @@ def mask(line: str) -> str:
     line = line[:MAX_LINE_BYTES].rstrip()
     if timestamp := TIMESTAMP.match(line):
         line = line[timestamp.end() :]
-    for cues, pattern, replacement in MASKS:
-        for cue in cues:
-            if cue in line:
+    for keywords, pattern, replacement in MASKS:
+        for keyword in keywords:
+            if keyword in line:
                 line = pattern.sub(replacement, line)
                 break
     return line
@@ -82,7 +82,7 @@ class _Side:
         return [mask(line) for line in self.lines[start:stop]]
 
     def anchors(self, start: int) -> Iterator[tuple[str, ...]]:
-        """Yield the few lines at each position from here on. They run short towards the end."""
+        """Yield the few lines at each position from here on. Near the end there are fewer."""
         window = tuple(self.masked(start, start + ANCHOR_LINES))
         for position in range(start + ANCHOR_LINES, len(self) + ANCHOR_LINES + 1):
             yield window
@@ -90,7 +90,7 @@ class _Side:
 
 
 def _rejoin(a: _Side, b: _Side, start_a: int, start_b: int) -> tuple[int, int]:
-    """Return the nearest positions from which the logs agree again; their ends, if there are none in reach."""
+    """Return the nearest positions from which the logs agree again; or their ends if none are near."""
     seen_a: dict[tuple[str, ...], int] = {}
     seen_b: dict[tuple[str, ...], int] = {}
     anchors_a, anchors_b = a.anchors(start_a), b.anchors(start_b)

@@ -1,4 +1,4 @@
-"""Picks the true cause out of a failure's messages, and says it plainly."""
+"""Finds the real cause among a failure's messages, and explains it."""
 
 import re
 import tomllib
@@ -67,7 +67,7 @@ class Explanation(Record):
     """Equal for the same failure in another release or in a reduced model."""
     kind: Literal["error", "warning"] = "error"
     line: int | None = None
-    """Where the message stands, if it came from a log file."""
+    """The message's line number, if it came from a log file."""
 
 
 @cache
@@ -110,7 +110,7 @@ class Message:
         return self.signature.id if self.signature else None
 
     @property
-    def passing(self) -> bool:
+    def is_harmless(self) -> bool:
         """A build can log this and still succeed."""
         return "Skipping tactic" in self.text or bool(self.signature and self.signature.kind == "warning")
 
@@ -131,7 +131,7 @@ def node_in(texts: Iterable[str]) -> str | None:
     return _first_match(NODES, texts) or next(unnamed, None)
 
 
-def _gist(text: str) -> str:
+def _main_line(text: str) -> str:
     """Return the first line that says something, without the error code around it."""
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("In function ")] or [text]
     if text.startswith("Traceback"):
@@ -143,7 +143,11 @@ def _gist(text: str) -> str:
 def _fingerprint(cause: Message, node: str | None, operator: str | None) -> str:
     parts = [cause.id or "unknown", operator]
     if cause.signature is None or cause.signature.broad:
-        text = re.sub(rf"(?<!\w){re.escape(node)}(?!\w)", "<name>", _gist(cause.text)) if node else _gist(cause.text)
+        text = (
+            re.sub(rf"(?<!\w){re.escape(node)}(?!\w)", "<name>", _main_line(cause.text))
+            if node
+            else _main_line(cause.text)
+        )
         parts.append(NUMBERS.sub("#", NAMES.sub("<name>", text))[:300])
     return ": ".join(filter(None, parts))
 
@@ -151,8 +155,8 @@ def _fingerprint(cause: Message, node: str | None, operator: str | None) -> str:
 def describe(cause: Message, context: Iterable[Message] = ()) -> Explanation:
     """Explain one message. The node is often named only by the messages around it."""
     nearby = [message.text for message in (cause, *context)]
-    node, signature, gist = node_in(nearby), cause.signature, _gist(cause.text)
-    shortened = gist if len(gist) <= MAX_SUMMARY_CHARS else gist[: MAX_SUMMARY_CHARS - 1] + "…"
+    node, signature, main_line = node_in(nearby), cause.signature, _main_line(cause.text)
+    shortened = main_line if len(main_line) <= MAX_SUMMARY_CHARS else main_line[: MAX_SUMMARY_CHARS - 1] + "…"
     # A broad signature covers many causes, so its message says more than its summary.
     said = [signature.summary] if signature else []
     return Explanation(
@@ -163,17 +167,17 @@ def describe(cause: Message, context: Iterable[Message] = ()) -> Explanation:
         message=cause.text,
         blames=signature.blames if signature else "tensorrt",
         fingerprint=_fingerprint(cause, node, _first_match([OPERATOR], nearby)),
-        kind="warning" if cause.passing else "error",
+        kind="warning" if cause.is_harmless else "error",
         line=cause.line,
     )
 
 
 def first_cause(messages: list[Message]) -> Explanation | None:
-    """Explain the failure that these messages, in their logged order, tell of."""
+    """Explain the failure that these messages, in their logged order, report."""
     real = [message for message in messages if not message.after_effect]
-    failure = next((message for message in real if not message.passing), None)
+    failure = next((message for message in real if not message.is_harmless), None)
     if failure is None:
-        # A tactic skipped for memory ends no build, so it must not blame the set-up for whatever did.
+        # Skipping a tactic for lack of memory never ends a build, so it is no reason to blame the set-up.
         hints = [message for message in real if not message.signature or message.signature.blames != "setup"]
         skips = [message for message in hints if "Skipping tactic" in message.text]
         rest = skips[-1:] + [message for message in messages if message.after_effect and message.text] + hints
@@ -183,7 +187,7 @@ def first_cause(messages: list[Message]) -> Explanation | None:
         # This only says that every tactic failed. The last one to be skipped says why.
         skips = [message for message in real[: real.index(failure)] if "tactic" in message.text]
         cause = next((skip for skip in reversed(skips) if skip.id not in (None, "tactic-skipped")), failure)
-    context = [failure, *(message for message in messages if not message.passing)]
+    context = [failure, *(message for message in messages if not message.is_harmless)]
     return describe(cause, context).replace(kind="error")
 
 

@@ -1,6 +1,5 @@
 """Where each line of a log starts and how severe it is, so that a page of it costs one small read."""
 
-import codecs
 import io
 import re
 from collections.abc import Iterable
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from core.errors import Refused
 from core.logs.lines import COLOUR, PREFIX, SEVERITIES, Severity
+from core.user_files import UNICODE, encoding_of
 
 MAX_LOG_BYTES = 256 << 20
 MAX_LINE_BYTES = 4000
@@ -37,16 +37,21 @@ UNPREFIXED = re.compile(
 )
 
 
+def log_encoding(path: Path) -> str:
+    """PowerShell saves logs as UTF-16. Only the start counts, because a crash can leave any bytes further on."""
+    with path.open("rb") as file:
+        return encoding_of(file.read(HEAD_BYTES), UNICODE)
+
+
 def _open(path: Path) -> BinaryIO:
-    """A cell that has not started has no log yet, and PowerShell saves logs as UTF-16."""
+    """Open a log as UTF-8. A cell that has not started has no log yet."""
     try:
-        file = path.open("rb")
+        encoding = log_encoding(path)
+        if encoding.startswith("utf-8"):
+            return path.open("rb")
+        return io.BytesIO(path.read_bytes().decode(encoding, errors="replace").encode())
     except FileNotFoundError:
         return io.BytesIO()
-    if file.peek(2)[:2] not in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return file
-    with file:
-        return io.BytesIO(file.read().decode("utf-16", errors="replace").encode())
 
 
 def _decode(raw: bytes) -> str:
@@ -136,5 +141,5 @@ def index_of(path: Path) -> LogIndex:
     except FileNotFoundError:
         return _build(path, 0, 0)
     if status.st_size > MAX_LOG_BYTES:
-        raise Refused(f"The log is {status.st_size >> 20} MB; the limit is {MAX_LOG_BYTES >> 20} MB. Cut it shorter.")
+        raise Refused(f"The log is {status.st_size >> 20} MB; the limit is {MAX_LOG_BYTES >> 20} MB. Shorten it.")
     return _build(path, status.st_size, status.st_mtime_ns)

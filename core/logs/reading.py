@@ -116,7 +116,7 @@ def _messages(index: LogIndex, rows: Rows) -> list[Message]:
     return messages
 
 
-def _with_last_words(index: LogIndex, crash: Explanation) -> Explanation:
+def _with_last_message(index: LogIndex, crash: Explanation) -> Explanation:
     """A crash names no cause, so give what the builder was doing."""
     row = (crash.line or 1) - 1
     before = [text for text in index.texts(range(max(row - EDGE_LINES, 0), row)) if text.startswith("[")]
@@ -131,14 +131,16 @@ def _explanations(index: LogIndex) -> tuple[Explanation, ...]:
     is_error = index.at_least("E")
     errors = _messages(index, np.flatnonzero(index.starts_message & is_error))
     warned = _messages(index, np.flatnonzero(index.starts_message & index.at_least("W") & ~is_error))
-    warnings = [message for message in warned if message.signature and (message.passing or message.id == "workspace")]
+    warnings = [
+        message for message in warned if message.signature and (message.is_harmless or message.id == "workspace")
+    ]
 
     found = []
-    skips = [message for message in warnings if message.passing]
+    skips = [message for message in warnings if message.is_harmless]
     if errors and (cause := first_cause(sorted(errors + skips, key=lambda message: message.line or 0))):
         found.append(cause)
     later = [describe(message) for message in errors if not message.after_effect]
-    # A complaint about the set-up that follows another error is that error's echo.
+    # A complaint about the set-up that follows another error is only a result of that error.
     found += [explanation for explanation in later if explanation.blames != "setup"]
     found += [describe(message).replace(kind="warning") for message in warnings]
 
@@ -146,7 +148,7 @@ def _explanations(index: LogIndex) -> tuple[Explanation, ...]:
     for explanation in found:
         distinct.setdefault(explanation.signature or explanation.fingerprint, explanation)
     kept = list(distinct.values())[:MAX_EXPLANATIONS]
-    return tuple(_with_last_words(index, entry) if entry.signature in CRASHES else entry for entry in kept)
+    return tuple(_with_last_message(index, entry) if entry.signature in CRASHES else entry for entry in kept)
 
 
 def explain_log(path: Path) -> list[Explanation]:

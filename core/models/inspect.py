@@ -1,11 +1,18 @@
-"""Learn what a model declares, and turn down files that are not usable models."""
+"""Learn what a model declares, and refuse files that are not usable models."""
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from core.child import in_child
+from core.child import LazyModule, in_child
 from core.errors import Refused
 from core.models.info import ModelInfo
+from core.user_files import open_file
+
+if TYPE_CHECKING:
+    from core.models.graph import describe
+else:
+    describe = LazyModule("core.models.graph.describe")
 
 MAX_FILE_BYTES = 2**31 - 1
 """Protobuf's limit. Larger models keep their weights in external files."""
@@ -44,27 +51,15 @@ _OTHER_FILES = (
 
 
 def inspect_model(path: Path, name: str | None = None) -> ModelInfo:
-    """Describe an ONNX file, whose external weights lie beside it. Messages call it `name`, or by its file name."""
+    """Describe an ONNX file, with its external weights beside it. Messages call it `name`, or by its file name."""
     name = name or path.name
     _refuse_other_files(path, name)
-    info: ModelInfo = in_child(
-        "core.models.graph.describe:describe", path, name, timeout_s=120, doing=f"Reading {name}"
-    )
-    return info
+    return in_child(describe.describe, doing=f"Reading {name}", timeout_s=120)(path, name)
 
 
 def _refuse_other_files(path: Path, name: str) -> None:
-    try:
-        if not path.exists():
-            raise Refused(f"{name} does not exist. Check the path of the ONNX model.")
-        if not path.is_file():
-            raise Refused(f"{name} is {'a folder' if path.is_dir() else 'not a regular file'}. Pass the .onnx file.")
-        with path.open("rb") as file:
-            head = file.read(512)
-    except OSError as error:
-        raise Refused(f"{name} cannot be read: {error.strerror}.") from None
-    if not head:
-        raise Refused(f"{name} is empty (0 bytes). Export or copy the ONNX model again.")
+    with open_file(path, name) as file:
+        head = file.read(512)
     for signature, explanation in _OTHER_FILES:
         if re.match(signature, head, re.DOTALL):
             raise Refused(f"{name} {explanation}")

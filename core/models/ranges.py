@@ -1,9 +1,8 @@
-"""Find the tensors that FP16 cannot hold, to tell a model's own overflow from a fault of TensorRT's."""
+"""The tensors that FP16 cannot hold. They show that an overflow is the model's fault and not TensorRT's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
-from core.child import in_child
 from runners.records import Record
 
 FP16_MAX = 65504.0
@@ -27,14 +26,3 @@ class Overflow(Record):
     def is_mask(self) -> bool:
         """Whether it holds FP32's extreme, as attention masks do: harmless unless it is multiplied by zero."""
         return self.peak >= _NEAR_FP32_MAX
-
-
-def fp16_overflows(path: Path, samples: Sequence[Sample]) -> list[Overflow]:
-    """Run the model in FP32 on the CPU, and list what passes FP16's range, in graph order.
-
-    Of a loop or a branch, the weights and results are checked, and not the tensors in between.
-    """
-    found: list[Overflow] = in_child(
-        "core.models.graph.peaks:fp16_overflows", path, [dict(sample) for sample in samples], doing="The range check"
-    )
-    return found

@@ -22,7 +22,7 @@ TAKE_WRITE_LOCK = (
 
 
 class DatabaseUnavailable(OSError):
-    """The database is away, or its disk is full. It is an OSError because the same remedies and messages apply."""
+    """The database cannot be reached, or its disk is full. Callers handle it like any other OSError."""
 
 
 def revisions() -> list[str]:
@@ -54,7 +54,7 @@ class Database:
         sa.event.listen(self.pool, "handle_error", self._translate)
 
     def _cause(self, error: BaseException | None) -> str:
-        # SQLite reports some writes to a full disk as a mere I/O error.
+        # SQLite reports some writes to a full disk as a plain I/O error.
         with suppress(OSError):
             if self.is_sqlite and not shutil.disk_usage(Path(str(self.url.database)).parent).free:
                 return "No space left on device"
@@ -93,7 +93,7 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        """One transaction. Writers take turns on both databases, so what a transaction has read stays true."""
+        """One transaction. Only one writer runs at a time, so what a transaction has read stays true."""
         with self.pool.begin() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -103,7 +103,7 @@ class Database:
 
     @contextmanager
     def snapshot(self) -> Iterator[sa.Connection]:
-        """See every table as it is at one moment, and hold up no writer."""
+        """See every table as it is at one moment, without blocking writers."""
         with self.reading() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN")
@@ -113,7 +113,7 @@ class Database:
 
     @contextmanager
     def files_lock(self, *, wait: bool) -> Iterator[bool]:
-        """Yield whether the lock is held that keeps, on all hosts, the removal of files apart from their backup."""
+        """Take the lock that stops any host from removing files during a backup. Yield whether it is held."""
         if self.is_sqlite:
             with file_lock(self._locks / "files", give_up=lambda: not wait) as held:
                 yield held

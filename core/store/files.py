@@ -44,7 +44,7 @@ class Files:
         finally:
             path.unlink(missing_ok=True)
 
-    def _settle(self, partial: Path, sha: str) -> None:
+    def _commit(self, partial: Path, sha: str) -> None:
         target = self._local(sha)
         target.parent.mkdir(exist_ok=True)
         with partial.open("rb") as file:
@@ -53,7 +53,7 @@ class Files:
         partial.replace(target)
 
     def _renew(self, sha: str) -> bool:
-        """Mark a file as just used, which keeps housekeeping off it until its row is written."""
+        """Mark a file as just used, so that housekeeping does not remove it before its row is written."""
         try:
             os.utime(self._local(sha))
         except FileNotFoundError:
@@ -67,7 +67,7 @@ class Files:
             with self._partial() as partial:
                 (shutil.move if move and not path.is_symlink() else shutil.copyfile)(path, partial)
                 os.utime(partial)
-                self._settle(partial, sha)
+                self._commit(partial, sha)
         if self.shared:
             self.shared.put(sha, self._local(sha))
         return sha
@@ -100,7 +100,7 @@ class Files:
                 self.shared.get(sha, partial)
                 if hash_file(partial) != sha:
                     raise NotFound(f"The stored file {sha[:12]} is damaged at files_url. Restore it from a backup.")
-                self._settle(partial, sha)
+                self._commit(partial, sha)
         return local
 
     def array(self, sha: str) -> NDArray[Any]:
@@ -120,8 +120,8 @@ class Files:
         found = {}
         for path in self.folder.glob("??/*"):
             with contextlib.suppress(FileNotFoundError):
-                facts = path.stat()
-                found[path.name] = Stored(facts.st_size, facts.st_mtime)
+                status = path.stat()
+                found[path.name] = Stored(status.st_size, status.st_mtime)
         return {name: stored for name, stored in found.items() if HASH.fullmatch(name)}
 
     def listing(self) -> dict[str, Stored]:

@@ -1,4 +1,4 @@
-"""Results that can be worked out again, kept so that they need not be."""
+"""A cache in the database for results that can be computed again."""
 
 import contextlib
 from collections.abc import Callable

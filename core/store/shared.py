@@ -17,16 +17,16 @@ class Stored(NamedTuple):
     used_at: float
 
 
-def _modified_at(facts: dict[str, Any]) -> float:
-    when = facts.get("mtime") or facts.get("LastModified")
+def _modified_at(details: dict[str, Any]) -> float:
+    when = details.get("mtime") or details.get("LastModified")
     if when is None:
-        return float("inf")  # Of unknown age, so never old enough to be removed.
+        return float("inf")  # A file of unknown age is never removed.
     return float(when if isinstance(when, int | float) else when.timestamp())
 
 
 @contextlib.contextmanager
 def _as_os_errors() -> Iterator[None]:
-    """Each storage library has errors of its own, and callers are ready for those of a disk."""
+    """Each storage library has errors of its own, and callers handle only OSError."""
     try:
         yield
     except OSError:
@@ -48,7 +48,7 @@ class SharedFiles:
             ) from error
         self._root = root.rstrip("/")
         self._is_folder = "file" in self._system.protocol
-        # Making the folder would hide a share that is not mounted, and strand this host's files on its own disk.
+        # Making the folder would hide a share that is not mounted, and leave this host's files on its own disk.
         if self._is_folder and not (url.startswith(("/", "~", "file://")) and Path(root).is_dir()):
             raise Refused(f"files_url must be the full path of a folder that exists, and is {url}. Create or mount it.")
 
@@ -82,11 +82,13 @@ class SharedFiles:
 
     @_as_os_errors()
     def listing(self) -> dict[str, Stored]:
-        """By file name, which is a hash but for a partial file."""
-        found = {path.rpartition("/")[2]: facts for path, facts in self._system.find(self._root, detail=True).items()}
+        """By file name, which is a hash unless the file is partial."""
+        found = {
+            path.rpartition("/")[2]: details for path, details in self._system.find(self._root, detail=True).items()
+        }
         return {
-            name: Stored(facts["size"], max(_modified_at(facts), _modified_at(found.get(name + USED, facts))))
-            for name, facts in found.items()
+            name: Stored(details["size"], max(_modified_at(details), _modified_at(found.get(name + USED, details))))
+            for name, details in found.items()
             if not name.endswith(USED)
         }
 

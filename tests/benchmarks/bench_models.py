@@ -9,11 +9,10 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from core.child import in_child
-from core.models.conversion import Conversion, convert
+from core.child import LazyModule, in_child
+from core.models.conversion import Conversion
 from core.models.inspect import inspect_model
-from core.models.ranges import fp16_overflows
-from core.models.surgery import cut, outline
+from core.models.operations import convert, cut, fp16_overflows, outline
 
 
 def write_chain(path, blocks, width, is_external):
@@ -45,7 +44,9 @@ def measure(title, blocks, width, is_external):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         path, sample = folder / "model.onnx", {"x0": folder / "x.npy"}
-        in_child("tests.benchmarks.bench_models:write_chain", path, blocks, width, is_external)
+        in_child(LazyModule("tests.benchmarks.bench_models").write_chain, doing="Writing")(
+            path, blocks, width, is_external
+        )
         np.save(sample["x0"], np.ones((2, width), np.float32))
         steps = {
             "inspect": lambda: inspect_model(path),

@@ -6,50 +6,54 @@ from pathlib import Path
 
 import pytest
 
-from core.child import in_child
+from core.child import LazyModule, in_child
 from core.errors import NotFound, Refused
-from tests.paths import ROOT
+from tests.paths import CASES, ROOT
+
+
+def call(function, *arguments, **limits):
+    return in_child(function, doing="Reading it", **limits)(*arguments)
 
 
 def test_result_comes_from_another_process():
-    assert in_child("os:getppid") == os.getpid()
+    assert call(os.getppid) == os.getpid()
 
 
 def test_printing_does_not_disturb_the_result():
-    assert in_child("os:write", 1, b"noise") == 5
+    assert call(os.write, 1, b"noise") == 5
 
 
 def test_refusal_keeps_its_type_and_message():
     with pytest.raises(NotFound, match=r"^no such cell$"):
-        in_child("builtins:exec", "from core.errors import NotFound; raise NotFound('no such cell')")
+        call(exec, "from core.errors import NotFound; raise NotFound('no such cell')")
 
 
 @pytest.mark.parametrize(
-    ("call", "limits", "message"),
+    ("arguments", "limits", "message"),
     [
-        (("os:abort",), {}, r"Reading it crashed \(SIGABRT\)"),
-        (("time:sleep", 60), {"timeout_s": 0.5}, "Reading it took longer than the limit of 0.5 s"),
-        (("builtins:bytearray", 2**30), {"memory_mb": 200}, "Reading it needs more memory than the limit of 200 MB"),
-        (("builtins:int", "x"), {}, "Reading it failed: ValueError: invalid literal"),
-        (("os:_exit", 0), {}, "Reading it failed: exit status 0"),
+        ((os.abort,), {}, r"Reading it crashed \(SIGABRT\)"),
+        ((time.sleep, 60), {"timeout_s": 0.5}, "Reading it took longer than the limit of 0.5 s"),
+        ((bytearray, 2**30), {"memory_mb": 200}, "Reading it needs more memory than the limit of 200 MB"),
+        ((int, "x"), {}, "Reading it failed: ValueError: invalid literal"),
+        ((os._exit, 0), {}, "Reading it failed: exit status 0"),
     ],
 )
-def test_every_failure_becomes_one_message(call, limits, message):
+def test_every_failure_becomes_one_message(arguments, limits, message):
     with pytest.raises(Refused, match=message):
-        in_child(*call, doing="Reading it", **limits)
+        call(*arguments, **limits)
 
 
 def test_modules_in_the_current_folder_are_not_imported(tmp_path, monkeypatch):
     (tmp_path / "colorsys.py").write_text("raise SystemExit(7)")
     monkeypatch.chdir(tmp_path)
-    assert in_child("colorsys:rgb_to_hsv", 0, 0, 0) == (0, 0, 0)
+    assert call(LazyModule("colorsys").rgb_to_hsv, 0, 0, 0) == (0, 0, 0)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux ends a child with its parent")
 def test_child_ends_with_its_parent(tmp_path):
     note = tmp_path / "pid"
     work = f"import os, pathlib, time; pathlib.Path({str(note)!r}).write_text(str(os.getpid())); time.sleep(60)"
-    code = f"from core.child import in_child; in_child('builtins:exec', {work!r})"
+    code = f"from core.child import in_child; in_child(exec, doing='Waiting')({work!r})"
     with subprocess.Popen([sys.executable, "-c", code], cwd=ROOT) as parent:
         try:
             assert eventually(lambda: note.exists() and note.read_text())
@@ -58,9 +62,14 @@ def test_child_ends_with_its_parent(tmp_path):
     assert eventually(lambda: has_ended(note.read_text()))
 
 
-def test_wrappers_do_not_import_onnx():
-    modules = ", ".join(f"core.models.{m}" for m in ("inspect", "conversion", "ranges", "surgery", "rewrites.catalog"))
-    code = f"import sys, {modules}; print([m for m in sys.modules if m.startswith(('onnx', 'numpy'))])"
+def test_the_caller_never_imports_onnx():
+    code = f"""
+import pathlib, sys
+from core.models import inspect, operations
+model = pathlib.Path({str(CASES / "runs/fp16-overflow.onnx")!r})
+assert inspect.inspect_model(model).node_count == len(operations.outline(model))
+print([name for name in sys.modules if name.startswith(("onnx", "numpy"))])
+"""
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).strip() == "[]"
 
 

@@ -12,8 +12,11 @@ from core.models.surgery import Renaming
 _MIN_MASK_ELEMENTS = 8
 
 
-def anonymise(path: Path, out: Path, seed: int) -> Renaming:
-    """Do the work of core.models.surgery.anonymise."""
+def anonymise(path: Path, out: Path, seed: int = 0) -> Renaming:
+    """Write the model with random weights of a similar scale, neutral names, and no doc strings or metadata.
+
+    The structure stays: operators and their attributes, shapes, indices, masks and single numbers.
+    """
     model = files.load(path)
     _replace_weights(model, seed)
     renaming = _rename(model)
@@ -36,19 +39,21 @@ def _replace_weights(model: ir.Model, seed: int) -> None:
         is_free = value.name not in shapes
         is_quantized = any(node.op_type == "DequantizeLinear" and position == 0 for node, position in value.uses())
         if value.is_initializer() and value.const_value is not None:
-            value.const_value = _stand_in(value.const_value, (seed, index), is_free, is_quantized)
+            value.const_value = _replacement(value.const_value, (seed, index), is_free, is_quantized)
         elif (node := value.producer()) is not None:
             for name, attribute in list(node.attributes.items()):
                 attribute.doc_string = None
                 if attribute.type == ir.AttributeType.TENSOR:
-                    tensor = _stand_in(attribute.as_tensor(), (seed, index), is_free, is_quantized)
+                    tensor = _replacement(attribute.as_tensor(), (seed, index), is_free, is_quantized)
                     node.attributes[name] = ir.AttrTensor(name, tensor)
                 elif name == "value_floats":
-                    tensor = _stand_in(ir.tensor(np.float32(attribute.value)), (seed, index), is_free, is_quantized)
+                    tensor = _replacement(ir.tensor(np.float32(attribute.value)), (seed, index), is_free, is_quantized)
                     node.attributes[name] = ir.AttrFloat32s(name, tensor.numpy().tolist())
 
 
-def _stand_in(tensor: ir.TensorProtocol, seed: tuple[int, int], is_free: bool, is_quantized: bool) -> ir.TensorProtocol:
+def _replacement(
+    tensor: ir.TensorProtocol, seed: tuple[int, int], is_free: bool, is_quantized: bool
+) -> ir.TensorProtocol:
     """A nameless tensor: random within the range of the original if that is a weight, else a copy."""
     dtype = tensor.dtype
     if dtype == ir.DataType.STRING:

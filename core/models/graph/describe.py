@@ -26,7 +26,7 @@ _MAX_PATHS = 5
 
 
 def describe(path: Path, name: str) -> ModelInfo:
-    """Do the work of inspect_model."""
+    """Read what a model declares. Messages call the file `name`."""
     model = read_proto(path, name)
     if not model.graph.output:
         raise Refused(f"{name} declares no outputs, so there is nothing to build or compare. Export it with outputs.")
@@ -62,7 +62,7 @@ def _operator(node: onnx.NodeProto) -> str:
 
 
 def _drop_weights(model: onnx.ModelProto) -> None:
-    """Spare onnx's native code the copying of weights, which it has no use for."""
+    """Clear large weights, which onnx's native code would copy without needing them."""
     for tensor in tensors_in(model):
         if math.prod(tensor.dims) > MAX_SHAPE_TENSOR_ELEMENTS:
             tensor.ClearField("raw_data")
@@ -71,7 +71,7 @@ def _drop_weights(model: onnx.ModelProto) -> None:
 def _with_functions_inlined(model: onnx.ModelProto) -> onnx.ModelProto:
     if model.functions:
         _drop_weights(model)
-        # If the functions are malformed, each body counts once, and TensorRT gets its say.
+        # If the functions are malformed, each body counts once, and TensorRT reports the error later.
         with contextlib.suppress(RuntimeError, onnx.checker.ValidationError):
             return onnx.inliner.inline_local_functions(model)
     return model

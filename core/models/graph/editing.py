@@ -18,11 +18,11 @@ class Names:
     def __init__(self, taken: Iterable[str | None]) -> None:
         self._taken = set(taken)
 
-    def fresh(self, wish: str) -> str:
-        name, count = wish, 1
+    def fresh(self, wanted: str) -> str:
+        name, count = wanted, 1
         while name in self._taken:
             count += 1
-            name = f"{wish}_{count}"
+            name = f"{wanted}_{count}"
         self._taken.add(name)
         return name
 
@@ -156,7 +156,7 @@ class Builder:
         return self("Constant", value=ir.tensor(np.asarray(data, dtype.numpy())))
 
     def replace_anchor(self, result: ir.Value) -> None:
-        """Let `result` take the place and the name of the anchor's first output, and remove what that leaves idle."""
+        """Let `result` take the place and the name of the anchor's first output, and remove what is then unused."""
         old = self._anchor.outputs[0]
         result.name, result.type, result.shape = old.name, old.type, old.shape
         old.replace_all_uses_with(result, replace_graph_outputs=True)

@@ -21,7 +21,7 @@ Array = npt.NDArray[Any]
 
 
 class CannotRun(Refused):
-    """ONNX Runtime turned the model or its inputs down."""
+    """ONNX Runtime refused the model or its inputs."""
 
 
 def load_sample(model: ir.Model, sample: Sample) -> dict[str, Array]:
@@ -35,7 +35,7 @@ def load_sample(model: ir.Model, sample: Sample) -> dict[str, Array]:
 
 
 def storage_type(dtype: ir.DataType) -> np.dtype[Any]:
-    """The type in which values travel: their own, or float32 where NumPy has none."""
+    """The type in which values are stored: their own, or float32 if NumPy lacks it."""
     return dtype.numpy() if dtype.numpy().isbuiltin == 1 else np.dtype(np.float32)
 
 
@@ -68,14 +68,14 @@ class Evaluator:
 def _use_storage_types(model: ir.Model) -> None:
     graph, names = model.graph, names_in(model)
 
-    def is_exotic(value: ir.Value) -> bool:
+    def is_unknown_to_numpy(value: ir.Value) -> bool:
         return value.dtype is not None and storage_type(value.dtype) != value.dtype.numpy()
 
     for position, value in enumerate(list(graph.outputs)):
-        if is_exotic(value):
+        if is_unknown_to_numpy(value):
             graph.outputs[position] = result = ir.val(names.fresh(f"{value.name}_stored"), ir.DataType.FLOAT)
             graph.append(ir.node("Cast", [value], {"to": ir.DataType.FLOAT}, outputs=[result], name=result.name))
-    for value in filter(is_exotic, graph.inputs):
+    for value in filter(is_unknown_to_numpy, graph.inputs):
         uses = value.uses()
         narrowed = Builder(graph[0], names)("Cast", value, to=value.dtype)
         narrowed.type, value.type = value.type, ir.TensorType(ir.DataType.FLOAT)

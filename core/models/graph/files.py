@@ -64,8 +64,8 @@ def infer_types(model: ir.Model, outputs_too: bool = False) -> None:
         inferred = _without_weights(model, lambda proto: onnx.shape_inference.infer_shapes(proto, data_prop=True))
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         return
-    for node, twin in zip(model.graph.all_nodes(), inferred.graph.all_nodes(), strict=True):
-        for value, known in zip(node.outputs, twin.outputs, strict=False):
+    for node, copy in zip(model.graph.all_nodes(), inferred.graph.all_nodes(), strict=True):
+        for value, known in zip(node.outputs, copy.outputs, strict=False):
             value.type = known.type or value.type
             if known.shape is not None and (outputs_too or value.shape is None or not value.is_graph_output()):
                 value.shape = known.shape
@@ -110,7 +110,7 @@ def _weights(model: ir.Model) -> Iterator[tuple[ir.Value, ir.TensorProtocol]]:
 def _locate_weights(model: ir.Model, folder: Path) -> None:
     """Point external tensors at files that external_files has checked, and read those that attributes hold.
 
-    Given a base folder instead, onnx-ir turns down hard links, which is how the store hands out its files.
+    Given a base folder instead, onnx-ir refuses hard links, which is how the store hands out its files.
     """
 
     def located(tensor: ir.ExternalTensor) -> ir.ExternalTensor:

@@ -16,7 +16,10 @@ _CHUNK_ELEMENTS = 2**22
 
 
 def fp16_overflows(path: Path, samples: Sequence[Sample]) -> list[Overflow]:
-    """Do the work of core.models.ranges.fp16_overflows."""
+    """Run the model in FP32 on the CPU, and list the tensors that exceed FP16's range, in graph order.
+
+    In a loop or a branch, only the weights and results are checked.
+    """
     model = files.load(path)
     owners = _owners(model.graph)
     peaks = {value: _peak(tensor.numpy()) for value in owners if (tensor := constant_of(value)) is not None}

@@ -37,7 +37,10 @@ _TYPE_ATTRIBUTES = {"dtype", "output_dtype"}
 
 
 def convert(path: Path, conversion: Conversion, out: Path) -> None:
-    """Do the work of core.models.conversion.convert."""
+    """Write the converted model to `out`; past 2 GB its weights go beside it, in `out`'s name plus ".data".
+
+    A keep pattern that matches no node is refused, unless it is one of SENSITIVE.
+    """
     model, target = files.load(path), _TARGETS[conversion.to]
     kept = _kept_names(model, conversion.keep_fp32)
     if target == ir.DataType.BFLOAT16 and _gains_from_later_opset(model, kept, target):
@@ -119,7 +122,7 @@ def _exact_tensors(model: ir.Model) -> set[str]:
 
 
 def _rounded(tensor: ir.TensorProtocol, dtype: ir.DataType) -> ir.TensorProtocol:
-    """Finite values stay finite and others than zero stay so: masks and epsilons must keep their meaning."""
+    """Finite values stay finite and non-zero values stay non-zero, so masks and epsilons keep their meaning."""
 
     def compute() -> ir.TensorProtocol:
         data = tensor.numpy().astype(np.float32)

@@ -2,7 +2,7 @@
 
 import contextlib
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +28,7 @@ from core.models.surgery import Cut, NodeInfo
 
 
 def outline(path: Path) -> list[NodeInfo]:
-    """Do the work of core.models.surgery.outline."""
+    """List the nodes in an order in which they can run."""
     graph = files.load(path).graph
     from_shapes = _derived_from_shapes(graph)
 
@@ -52,7 +52,7 @@ def outline(path: Path) -> list[NodeInfo]:
 
 
 def expose(path: Path, tensors: Sequence[str], out: Path) -> None:
-    """Do the work of core.models.surgery.expose."""
+    """Write the model with these tensors as further outputs."""
     model = files.load(path)
     add_outputs(model, tensors)
     files.save(model, out)
@@ -70,8 +70,13 @@ def add_outputs(model: ir.Model, tensors: Sequence[str]) -> None:
             model.graph.outputs.append(computed[name])
 
 
-def cut(path: Path, indices: Sequence[int], sample: Sample, folder: Path, keep_dynamic: bool) -> Cut:
-    """Do the work of core.models.surgery.cut."""
+def cut(path: Path, indices: Collection[int], sample: Sample, folder: Path, keep_dynamic: bool = False) -> Cut:
+    """Keep only these nodes of the outline, and the constants that they need.
+
+    Tensors that enter the part become its inputs, with the values that they have on `sample`; those that hold shapes
+    become constants. Tensors that leave it become its outputs. Shapes are fixed at the sample's, unless
+    `keep_dynamic` asks to leave free the dimensions that are named in the model's inputs.
+    """
     model = files.load(path)
     if not indices or min(indices) < 0 or max(indices) >= len(model.graph):
         raise Refused(f"A cut needs at least one node, and only indices from 0 to {len(model.graph) - 1}.")
@@ -112,7 +117,7 @@ def _depths(graph: ir.Graph) -> dict[ir.Node, int]:
     return depths
 
 
-def _boundary(graph: ir.Graph, indices: Sequence[int]) -> tuple[list[ir.Value], list[ir.Value]]:
+def _boundary(graph: ir.Graph, indices: Collection[int]) -> tuple[list[ir.Value], list[ir.Value]]:
     """The tensors that enter the chosen nodes from outside, and those that leave them."""
     depths, nodes = _depths(graph), list(graph)
     kept = {nodes[index] for index in indices}
@@ -173,12 +178,12 @@ def _values_of(
         for value in model.graph.inputs
         for dim, size in zip(value.shape or (), feeds[name_of(value)].shape, strict=False)
     }
-    # Standing in for plugin nodes alone lets the rest run, and so keeps shapes and indices consistent.
+    # Replacing only the plugin nodes' outputs lets the rest run, which keeps shapes and indices consistent.
     plugins = [node for node in ancestors(values[name] for name in needed) if not _is_standard(node)]
     results = [value for node in plugins for value in node.outputs if value.uses() or value.name in needed]
     with contextlib.suppress(Refused):
-        stand_ins = {name_of(value): _seeded(value, sizes) for value in results}
-        return feeds | Evaluator(pinned, needed, given=list(stand_ins))(feeds | stand_ins), False
+        seeded = {name_of(value): _seeded(value, sizes) for value in results}
+        return feeds | Evaluator(pinned, needed, given=list(seeded))(feeds | seeded), False
     if unknown := sorted(shape_tensors_in(model).intersection(needed)):
         raise Refused(f"The model cannot be cut at {unknown[0]}: it holds a shape that ONNX Runtime cannot compute.")
     return feeds | {name: _seeded(values[name], sizes) for name in needed}, False

@@ -1,20 +1,15 @@
-"""The table of rewrites, and how to apply one.
+"""The table of rewrites.
 
 To add a rewrite, add a row here and a module beside this one. Its `apply(model)` returns the changed onnx-ir model,
 or None if it has nothing to change. It keeps the names of the tensors that remain.
 """
 
-from collections.abc import Sequence
-from pathlib import Path
-
-from core.child import in_child
 from core.errors import Refused
-from core.models.ranges import Sample
 from runners.records import Record
 
 
 class Rewrite(Record):
-    """One way to say the same thing in other nodes."""
+    """One way to compute the same result with other nodes."""
 
     name: str
     title: str
@@ -26,7 +21,7 @@ class Rewrite(Record):
 
 
 class RewriteCheck(Record):
-    """What ONNX Runtime says of a rewritten model beside its original."""
+    """Whether a rewritten model gives the original's outputs on ONNX Runtime."""
 
     equivalent: bool
     relative_l2: float | None
@@ -77,17 +72,3 @@ def find_rewrite(name: str) -> Rewrite:
             return row
     known = ", ".join(row.name + (":TENSOR" if row.takes_tensor else "") for row in REWRITES)
     raise Refused(f"There is no rewrite called {name}. Choose from {known}.")
-
-
-def applicable_rewrites(path: Path) -> list[str]:
-    """The names of the rewrites that change this model. Those that take a tensor suit any model and are left out."""
-    names: list[str] = in_child("core.models.graph.rewriting:applicable_rewrites", path, doing="Looking for rewrites")
-    return names
-
-
-def rewrite(path: Path, name: str, out: Path, samples: Sequence[Sample]) -> RewriteCheck:
-    """Write the rewritten model to `out` and run both on the samples. Use `out` only if they prove equivalent."""
-    find_rewrite(name)
-    arguments = path, name, out, [dict(sample) for sample in samples]
-    check: RewriteCheck = in_child("core.models.graph.rewriting:rewrite", *arguments, doing=f"The rewrite {name}")
-    return check

@@ -10,7 +10,7 @@ from core.models.conversion import Conversion
 from core.models.graph.describe import describe
 from core.models.graph.peaks import fp16_overflows
 from core.models.graph.precision import convert
-from core.models.graph.rewriting import rewrite
+from core.models.rewrites.rewriting import rewrite
 from tests.paths import ROOT
 
 DETECTOR = ROOT / "core" / "examples" / "shapes-detector.onnx"

@@ -143,7 +143,7 @@ def test_what_a_runner_cannot_honour_says_why(text, on, reason):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("--shapes=image:1x3x64x64", "no input of this model. Its inputs: images, sizes"),
+        ("--shapes=image:1x3x64x64", "not a model input. The inputs are images, sizes"),
         ("--shapes=images:3x64x64", "3 dimensions; the model has 4"),
         ("--shapes=images:1x3x32x32", "the model fixes it"),
         ("--shapes=images:-1x3x64x64", "no -1"),

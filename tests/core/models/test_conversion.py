@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from core.errors import Refused
-from core.models import conversion
+from core.models import operations
 from core.models.conversion import SENSITIVE, Conversion
 from core.models.graph import files
 from core.models.graph.describe import describe
@@ -28,7 +28,7 @@ def types_of(path):
 
 
 def test_whole_graph_converts_to_the_same_bytes_in_any_process(out, tmp_path):
-    conversion.convert(OVERFLOW, FP16, out)
+    operations.convert(OVERFLOW, FP16, out)
     convert(OVERFLOW, FP16, tmp_path / "again")
     assert set(types_of(out).values()) == {"FLOAT16"}
     assert out.read_bytes() == (tmp_path / "again").read_bytes()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from core.errors import Refused
-from core.models import ranges
+from core.models import operations, ranges
 from core.models.conversion import Conversion
 from core.models.graph.peaks import fp16_overflows
 from core.models.graph.precision import convert
@@ -13,7 +13,7 @@ OVERFLOW = CASES / "runs" / "fp16-overflow.onnx"
 
 def test_names_the_square_first_with_its_peak_over_all_samples(write_sample):
     samples = [write_sample(x=np.full((8, 256), level, np.float32)) for level in (1, -2, 0.1)]
-    first, *rest = ranges.fp16_overflows(OVERFLOW, samples)
+    first, *rest = operations.fp16_overflows(OVERFLOW, samples)
     assert first == ranges.Overflow(node="norm/square", op_type="Mul", tensor="squared", peak=640_000)
     assert [found.node for found in rest] == ["norm/mean", "norm/eps"]
 

@@ -3,10 +3,11 @@ import onnx
 import pytest
 
 from core.errors import Refused
+from core.models import operations
 from core.models.graph import files
 from core.models.graph.describe import describe
-from core.models.graph.rewriting import applicable_rewrites, compare, rewrite
 from core.models.rewrites import catalog
+from core.models.rewrites.rewriting import applicable_rewrites, compare, rewrite
 from tests.paths import CASES
 
 GRID_SAMPLE = {name: CASES / "runs" / f"{name}.npy" for name in ("x", "grid")}
@@ -28,8 +29,8 @@ def rewritten(tmp_path):
 
 def test_the_attention_case_is_spelled_out(write_sample, tmp_path):
     path, out = CASES / "builds" / "attention-head512.onnx", tmp_path / "out.onnx"
-    assert catalog.applicable_rewrites(path) == ["attention-spelled-out"]
-    assert catalog.rewrite(path, "attention-spelled-out", out, [write_sample(x=(1, 8, 128, 512))]).equivalent
+    assert operations.applicable_rewrites(path) == ["attention-spelled-out"]
+    assert operations.rewrite(path, "attention-spelled-out", out, [write_sample(x=(1, 8, 128, 512))]).equivalent
     assert "Attention" not in describe(out, "").operators
 
 

@@ -3,7 +3,7 @@ import onnx
 import pytest
 
 from core.errors import Refused
-from core.models import surgery
+from core.models import operations
 from core.models.graph.anonymity import anonymise
 from core.models.graph.describe import describe
 from core.models.graph.slicing import cut, expose, outline
@@ -35,7 +35,7 @@ def indices_of(path, *names):
 
 
 def test_outline_is_sorted_and_sees_into_subgraphs(branching):
-    nodes = surgery.outline(branching)
+    nodes = operations.outline(branching)
     assert [(node.name, node.depth) for node in nodes] == [
         ("weights", 0),
         ("scale", 1),
@@ -49,7 +49,7 @@ def test_outline_is_sorted_and_sees_into_subgraphs(branching):
 
 
 def test_exposed_tensors_are_typed_outputs(branching, tmp_path):
-    surgery.expose(branching, ["size", "y", "scaled"], tmp_path / "out")
+    operations.expose(branching, ["size", "y", "scaled"], tmp_path / "out")
     outputs = [(output.name, output.dtype, output.shape) for output in describe(tmp_path / "out", "").outputs]
     assert outputs[1:] == [("size", "int64", (1,)), ("scaled", "float32", ("batch", 6))]
     with pytest.raises(Refused, match="named absent"):
@@ -59,7 +59,7 @@ def test_exposed_tensors_are_typed_outputs(branching, tmp_path):
 def test_one_node_is_cut_out_of_the_buried_case(write_sample, run_model, tmp_path):
     path = CASES / "builds" / "buried-attention.onnx"
     sample = write_sample(x=np.random.default_rng(0).normal(size=(1, 4, 64, 64)).astype(np.float16))
-    part = surgery.cut(path, indices_of(path, "block27/attention"), sample, tmp_path / "part")
+    part = operations.cut(path, indices_of(path, "block27/attention"), sample, tmp_path / "part")
     assert [(node.name, node.inputs) for node in outline(part.model)] == [("block27/attention", ("r27",))]
     expose(path, ["attended"], tmp_path / "whole")
     expected = run_model(tmp_path / "whole", sample)["attended"]
@@ -129,7 +129,7 @@ def test_anonymous_model_runs_and_holds_nothing_of_the_original(branching, sampl
     model.graph.initializer[1].doc_string = "secret"
     onnx.helper.set_model_props(model, {"names": "secret"})
     onnx.save(model, branching)
-    renaming = surgery.anonymise(branching, tmp_path / "out", seed=1)
+    renaming = operations.anonymise(branching, tmp_path / "out", seed=1)
     data = (tmp_path / "out").read_bytes()
     private = [b"secret", b"batch", b"fold", b"scale", b"acme", np.arange(6, dtype=np.float32).tobytes()]
     assert [word for word in private if word in data] == []

@@ -20,17 +20,19 @@ _FP32_TOLERANCE = 1e-4
 
 
 def applicable_rewrites(path: Path) -> list[str]:
-    """Do the work of core.models.rewrites.catalog.applicable_rewrites."""
+    """Name the rewrites that change this model. Those that take a tensor suit any model and are left out."""
     model = files.load(path)
     return [row.name for row in REWRITES if not row.takes_tensor and _apply(model, row.name) is not None]
 
 
 def rewrite(path: Path, name: str, out: Path, samples: Sequence[Sample]) -> RewriteCheck:
-    """Do the work of core.models.rewrites.catalog.rewrite."""
+    """Write the rewritten model to `out` and run both on the samples. Use `out` only if they prove equivalent."""
     original = files.load(path)
     rewritten = _apply(original, name)
     if rewritten is None:
-        return RewriteCheck(equivalent=False, relative_l2=None, reason="It finds nothing to change in this model.")
+        return RewriteCheck(
+            equivalent=False, relative_l2=None, reason="The rewrite finds nothing to change in this model."
+        )
     files.infer_types(rewritten)
     files.save(rewritten, out)
     return compare(original, rewritten, samples)
@@ -53,7 +55,9 @@ def compare(original: ir.Model, rewritten: ir.Model, samples: Sequence[Sample]) 
             feeds = load_sample(original, sample)
             expected = run_original(feeds)
             actual = run_rewritten(feeds | {name: expected[name] for name in indices})
-            errors += [(_relative_l2(expected[n], actual[n]), n) for n in compared if _tells(expected[n], actual[n])]
+            errors += [
+                (_relative_l2(expected[n], actual[n]), n) for n in compared if _is_evidence(expected[n], actual[n])
+            ]
     except CannotRun as refusal:
         return RewriteCheck(equivalent=False, relative_l2=None, reason=f"It cannot be checked. {refusal}")
     if not errors:
@@ -77,8 +81,8 @@ def _apply(model: ir.Model, name: str) -> ir.Model | None:
     return changed
 
 
-def _tells(expected: Array, actual: Array) -> bool:
-    """Two outputs that are both empty, or both NaN throughout, are no evidence."""
+def _is_evidence(expected: Array, actual: Array) -> bool:
+    """Two outputs that are both empty, or both NaN throughout, do not show that the models agree."""
     return bool(np.isfinite(expected).any() or np.isfinite(actual).any())
 
 

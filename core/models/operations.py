@@ -1,0 +1,35 @@
+"""Work on a model's graph. Each call runs in a child process, so the caller never imports ONNX."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from core.child import LazyModule, in_child
+from core.models.conversion import Conversion
+from core.models.ranges import Sample
+from core.models.rewrites.catalog import RewriteCheck
+
+if TYPE_CHECKING:
+    from core.models.graph import anonymity, peaks, precision, slicing
+    from core.models.rewrites import rewriting
+else:
+    anonymity = LazyModule("core.models.graph.anonymity")
+    peaks = LazyModule("core.models.graph.peaks")
+    precision = LazyModule("core.models.graph.precision")
+    slicing = LazyModule("core.models.graph.slicing")
+    rewriting = LazyModule("core.models.rewrites.rewriting")
+
+anonymise = in_child(anonymity.anonymise, doing="Anonymising the model")
+applicable_rewrites = in_child(rewriting.applicable_rewrites, doing="Looking for rewrites")
+cut = in_child(slicing.cut, doing="Cutting the model")
+expose = in_child(slicing.expose, doing="Adding outputs to the model")
+fp16_overflows = in_child(peaks.fp16_overflows, doing="The range check")
+outline = in_child(slicing.outline, doing="Listing the model's nodes")
+
+
+def convert(path: Path, conversion: Conversion, out: Path) -> None:
+    in_child(precision.convert, doing=f"Converting to {conversion.to.upper()}")(path, conversion, out)
+
+
+def rewrite(path: Path, name: str, out: Path, samples: Sequence[Sample]) -> RewriteCheck:
+    return in_child(rewriting.rewrite, doing=f"The rewrite {name}")(path, name, out, samples)
