@@ -20,7 +20,7 @@ def size_text(size_bytes: int) -> str:
     """Spell a size in binary units: 512 bytes, 4.7 MiB."""
     for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
         if size_bytes >> shift:
-            return f"{min(size_bytes, 1 << 100) / (1 << shift):,.1f}".removesuffix(".0") + f" {unit}"
+            return f"{min(size_bytes, 1 << 100) / (1 << shift):,.1f} {unit}".replace(".0 ", " ")
     return f"{size_bytes} bytes"
 
 

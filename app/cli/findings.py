@@ -10,6 +10,7 @@ from rich.text import Text
 from app.cli.results import interruptible
 from app.cli.tables import print_table
 from app.cli.terminal import print_json, printable, say
+from core.figures.grid import SIGNS
 from core.home import Home
 from core.investigations import lifecycle
 from core.investigations.lifecycle import Investigation
@@ -17,7 +18,6 @@ from core.investigations.records import Finding, Plan
 from core.investigations.releases import terms_of
 from core.investigations.saving import save_model
 from core.jobs.inventory import missing_runners
-from core.verdicts.records import SIGNS
 from core.wording import counted
 
 

@@ -1,15 +1,16 @@
 """One picture's boxes, and the geometry that decoding and matching share."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Self
+from typing import Tuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Mask = NDArray[np.bool_]
-Size = tuple[int, int]
+Floats = np.ndarray
+Integers = np.ndarray
+Mask = np.ndarray
+Size = Tuple[int, int]
 """Width and height of the network's input."""
 
 
@@ -24,7 +25,7 @@ class Detections:
     """-1 stands for a label that is no class id at all."""
     cut: float = 0.0
     """Rows that score less than this may be missing, after a top-K or a score limit."""
-    dropped: "Detections | None" = None
+    dropped: Detections | None = None
     """Rows that lost in decoding: to a neighbour in NMS, or to a better class."""
     graph_nms_iou: tuple[float, float] | None = None
     """The range in which the overlap limit lies, if the graph ran NMS itself and so hides the losers."""
@@ -38,9 +39,9 @@ class Detections:
         """Mark the rows that count as detections. A score of zero is padding at any threshold."""
         return (self.scores >= threshold) & (self.scores > 0)
 
-    def take(self, rows: Integers | Mask) -> Self:
+    def take(self, rows: Integers | Mask) -> Detections:
         """Return some of the rows, without the facts about their selection."""
-        return type(self)(self.xyxy[rows], self.scores[rows], self.labels[rows])
+        return Detections(self.xyxy[rows], self.scores[rows], self.labels[rows])
 
 
 def iou(first: Floats, second: Floats) -> Floats:
@@ -53,7 +54,8 @@ def iou(first: Floats, second: Floats) -> Floats:
 
 
 def _area(xyxy: Floats) -> Floats:
-    return np.maximum(xyxy[..., 2] - xyxy[..., 0], 0) * np.maximum(xyxy[..., 3] - xyxy[..., 1], 0)
+    area: Floats = np.maximum(xyxy[..., 2] - xyxy[..., 0], 0) * np.maximum(xyxy[..., 3] - xyxy[..., 1], 0)
+    return area
 
 
 def survivors(rows: Detections, iou_limit: float) -> Mask:

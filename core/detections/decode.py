@@ -1,16 +1,19 @@
 """Turn output tensors into boxes. The tensors may come from a faulty engine, and hold anything."""
 
+from __future__ import annotations
+
 import math
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Dict, Literal, Mapping, Optional, Tuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from core.detections.boxes import Detections, Floats, Integers, Size, survivors
 from core.detections.columns import Columns
-from core.detections.evidence import Outputs, Shape, spell_shape, strides_for
-from core.detections.layouts import Decoder
+
+Outputs = Mapping[str, np.ndarray]
+Shape = Tuple[Optional[int], ...]
+ClassIds = Literal["coco80", "coco91"]
 
 SCORE_FLOOR = 0.01
 """Raw heads keep the rows down to this score."""
@@ -24,9 +27,30 @@ _SMALLEST_TOP_K, _SMALLEST_TOP_K_AFTER_NMS = 20, 100
 """A table without padding counts as cut to length only if it is at least this long."""
 _HIGHEST_GRAPH_MIN_SCORE = 0.5
 _USUAL_GRAPH_NMS_IOU = (0.45, 0.7)
+_PYRAMIDS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 
-Tables = dict[str, NDArray[Any]]
+Tables = Dict[str, np.ndarray]
 """One picture's [rows, columns] of each output."""
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """How to read a model's outputs. It is decided once, from the reference, and applied to every cell."""
+
+    layout: str
+    reason: str
+    columns: Columns
+    shapes: dict[str, Shape]
+    """What each output that is read must look like. None is the batch, or any size."""
+    positional: tuple[str, ...] = ()
+    """Outputs that are not read, and whose elements do not move when rows are reordered."""
+    class_ids: ClassIds | None = None
+    """The numbering that the class count suggests."""
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The outputs that are read."""
+        return tuple(self.shapes)
 
 
 class Undecodable(Exception):
@@ -34,11 +58,11 @@ class Undecodable(Exception):
 
 
 def decode(decoder: Decoder, outputs: Outputs, batch: int, size: Size) -> list[Detections]:
-    """Return the rows of each slot of the batch, best first. Rows with a non-finite score or box are left out."""
+    """Return the rows of each position of the batch, best first. Rows with a non-finite score or box are left out."""
     _check_shapes(decoder, outputs, batch)
     columns = decoder.columns
     with np.errstate(all="ignore"):
-        return [_decode_picture(columns, _tables(columns, outputs, slot), size) for slot in range(batch)]
+        return [_decode_picture(columns, _tables(columns, outputs, position), size) for position in range(batch)]
 
 
 def _check_shapes(decoder: Decoder, outputs: Outputs, batch: int) -> None:
@@ -49,9 +73,7 @@ def _check_shapes(decoder: Decoder, outputs: Outputs, batch: int) -> None:
         if name not in outputs:
             raise Undecodable(f"The output {name} is missing; it should have the shape {spell_shape(expected)}.")
         shape = outputs[name].shape
-        if len(shape) != len(expected) or any(
-            want not in (None, got) for want, got in zip(expected, shape, strict=True)
-        ):
+        if len(shape) != len(expected) or any(want not in (None, got) for want, got in zip(expected, shape)):
             raise _wrong_shape(name, shape, expected)
     boxes = outputs[columns.output]
     if boxes.ndim == 2 and columns.batch_index is None and batch != 1:
@@ -64,11 +86,25 @@ def _check_shapes(decoder: Decoder, outputs: Outputs, batch: int) -> None:
             raise _wrong_shape(name, outputs[name].shape, (*leading, *wanted)[: outputs[name].ndim])
 
 
+def strides_for(cells: int | None, size: Size) -> tuple[int, ...] | None:
+    """Find the feature pyramid that has this many cells at this input size."""
+    width, height = size
+    for strides in _PYRAMIDS:
+        if cells == sum(math.ceil(width / stride) * math.ceil(height / stride) for stride in strides):
+            return strides
+    return None
+
+
+def spell_shape(shape: Shape | None) -> str:
+    """Write a shape as [1, ?, 6]."""
+    return "unknown" if shape is None else f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
+
+
 def _wrong_shape(name: str, shape: Shape, expected: Shape) -> Undecodable:
     return Undecodable(f"The shape of {name} is {spell_shape(shape)}, not {spell_shape(expected)}.")
 
 
-def as_rows(columns: Columns, outputs: Outputs, name: str) -> NDArray[Any]:
+def as_rows(columns: Columns, outputs: Outputs, name: str) -> np.ndarray:
     """View an output as [..., rows, columns]."""
     tensor = outputs[name]
     if tensor.ndim < outputs[columns.output].ndim:
@@ -76,16 +112,16 @@ def as_rows(columns: Columns, outputs: Outputs, name: str) -> NDArray[Any]:
     return tensor.swapaxes(-1, -2) if columns.row_axis == 2 else tensor
 
 
-def _tables(columns: Columns, outputs: Outputs, slot: int) -> Tables:
+def _tables(columns: Columns, outputs: Outputs, position: int) -> Tables:
     tables = {name: as_rows(columns, outputs, name) for name in columns.widths()}
     if columns.batch_index is not None:
-        own = tables[columns.output][:, columns.batch_index] == slot
+        own = tables[columns.output][:, columns.batch_index] == position
         return {name: table[own] for name, table in tables.items()}
     if tables[columns.output].ndim == 3:
-        tables = {name: table[slot] for name, table in tables.items()}
+        tables = {name: table[position] for name, table in tables.items()}
     if columns.count_output:
         counts = outputs[columns.count_output].ravel()
-        count = float(counts[slot]) if slot < len(counts) else 0
+        count = float(counts[position]) if position < len(counts) else 0
         # Clipping an impossible count would let it pass for a right one.
         valid = int(count) if 0 <= count <= len(tables[columns.output]) else 0
         tables = {name: table[:valid] for name, table in tables.items()}
@@ -122,7 +158,7 @@ def _decode_picture(columns: Columns, tables: Tables, size: Size) -> Detections:
     )
 
 
-def _boxes(columns: Columns, table: NDArray[Any], size: Size) -> Floats:
+def _boxes(columns: Columns, table: np.ndarray, size: Size) -> Floats:
     boxes = np.asarray(table[:, columns.box], np.float64)
     if columns.y_first:
         boxes = boxes[:, [1, 0, 3, 2]]
@@ -146,12 +182,12 @@ def _grid_cells(count: int, size: Size) -> Floats:
     return np.vstack(levels)
 
 
-def _scores(columns: Columns, table: NDArray[Any]) -> Floats:
+def _scores(columns: Columns, table: np.ndarray) -> Floats:
     """Return [rows, classes], or [rows, 1] where the graph has chosen the class."""
 
     def read(part: slice) -> Floats:
         values = np.array(table[:, part], np.float64)
-        # An infinite logit would otherwise come out as a respectable 0 or 1.
+        # An infinite logit would otherwise come out as a plausible 0 or 1.
         values[values == np.inf] = np.nan
         return values if columns.activation == "none" else 1 / (1 + np.exp(-values))
 
@@ -172,7 +208,7 @@ def _best(scores: Floats, limit: int, floor: float = -np.inf) -> Integers:
     return rows[np.argsort(-scores[rows], kind="stable")[:limit]]
 
 
-def _labels(column: NDArray[Any]) -> Integers:
+def _labels(column: np.ndarray) -> Integers:
     values = np.asarray(column, np.float64)
     are_ids = (values >= 0) & (values < _MAX_MAGNITUDE) & (values == np.round(values))
     return np.where(are_ids, values, -1).astype(np.int64)

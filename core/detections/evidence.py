@@ -1,37 +1,16 @@
 """What there is to tell a layout by: metadata, operators, names, shapes and the reference's values."""
 
-import math
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from core.detections.boxes import Floats, Size
 from core.detections.columns import Columns
+from core.detections.decode import Outputs, Shape
 from core.models.info import ModelInfo, TensorInfo
-
-Outputs = Mapping[str, NDArray[Any]]
-Shape = tuple[int | None, ...]
-
-_PYRAMIDS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
-
-
-def strides_for(cells: int | None, size: Size) -> tuple[int, ...] | None:
-    """Find the feature pyramid that has this many cells at this input size."""
-    width, height = size
-    for strides in _PYRAMIDS:
-        if cells == sum(math.ceil(width / stride) * math.ceil(height / stride) for stride in strides):
-            return strides
-    return None
-
-
-def spell_shape(shape: Shape | None) -> str:
-    """Write a shape as [1, ?, 6]."""
-    return "unknown" if shape is None else f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
 
 
 def declared_shape(tensor: TensorInfo) -> Shape | None:

@@ -1,36 +1,35 @@
 """Sum a cell's pairs over all pictures into a verdict and a finding."""
 
+from __future__ import annotations
+
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from core.detections.boxes import Detections, Size
 from core.detections.pairs import Kind, Pair, pair_up
-from core.detections.tolerances import MAX_CUT_OFF, MAX_PRESUMED_TIES, TOLERANCES, TYPICAL_MIN_PAIRS, DetectionTolerance
-from core.models.info import Precision
-from runners.records import Record
+from core.detections.tolerances import MAX_CUT_OFF, MAX_PRESUMED_TIES, TYPICAL_MIN_PAIRS, DetectionTolerance
+from core.verdict_order import OutputVerdict, rank
+from core.wording import counted
 
-__all__ = ["DetectionReport", "Pair", "PictureReport", "counts_by_threshold", "judge_detections", "pair_up"]
-
-Verdict = Literal["match", "drift", "wrong", "inconclusive"]
-
-_WORST_FIRST = ("wrong", "drift", "match", "inconclusive")
 _FAULTS: dict[Kind, str] = {
-    "lost": "loses {count:,} of {total}",
+    "lost": "loses {count:,}{of_total}",
     "invented": "invents {detections}",
     "duplicated": "duplicates {detections}",
-    "relabelled": "relabels {count:,} of {total}",
-    "moved": "moves {count:,} of {total}",
-    "shifted": "shifts the score of {count:,} of {total}",
+    "relabelled": "relabels {count:,}{of_total}",
+    "moved": "moves {count:,}{of_total}",
+    "shifted": "shifts the score of {count:,}{of_total}",
 }
 
 
-class Tally(Record):
+@dataclass(frozen=True)
+class Tally:
     """What became of the detections of one picture, or of all."""
 
-    verdict: Verdict
+    verdict: OutputVerdict
     reference_detections: int
     detections: int
     lost: int
@@ -40,10 +39,12 @@ class Tally(Record):
     """Pairs by kind. Kinds that do not occur are left out."""
 
 
+@dataclass(frozen=True)
 class PictureReport(Tally):
     index: int
 
 
+@dataclass(frozen=True)
 class DetectionReport(Tally):
     """A cell's detections beside the reference's."""
 
@@ -57,7 +58,7 @@ class DetectionReport(Tally):
 
 
 class _Opinion(NamedTuple):
-    verdict: Verdict
+    verdict: OutputVerdict
     finding: str
 
 
@@ -65,29 +66,28 @@ def judge_detections(
     references: Sequence[Detections],
     candidates: Sequence[Detections],
     threshold: float,
-    precision: Precision,
+    tolerance: DetectionTolerance,
     size: Size,
 ) -> DetectionReport:
     """Judge a cell's pictures against the reference's, which come in the same order."""
-    tolerance = TOLERANCES[precision]
     everything: list[Pair] = []
     pictures: list[tuple[PictureReport, _Opinion]] = []
-    for index, (reference, candidate) in enumerate(zip(references, candidates, strict=True)):
-        pairs = pair_up(reference, candidate, threshold, precision, size)
+    for index, (reference, candidate) in enumerate(zip(references, candidates)):
+        pairs = pair_up(reference, candidate, threshold, tolerance, size)
         everything += pairs
-        opinion = _opinion(pairs, _count([reference], threshold), tolerance, size)
+        opinion = _opinion(pairs, count_detections([reference], threshold), tolerance, size)
         tally = _tally(opinion.verdict, pairs, [reference], [candidate], threshold)
-        pictures.append((PictureReport(index=index, **dict(tally)), opinion))
+        pictures.append((PictureReport(index=index, **vars(tally)), opinion))
     pictures.sort(key=lambda entry: _badness(entry[0]))
 
-    opinion = _opinion(everything, _count(references, threshold), tolerance, size)
-    # A fault in one slot of a batch must not vanish in the median of all.
-    if pictures and _WORST_FIRST.index(pictures[0][0].verdict) < _WORST_FIRST.index(opinion.verdict):
+    opinion = _opinion(everything, count_detections(references, threshold), tolerance, size)
+    # A fault in one position of a batch must not vanish in the median of all.
+    if pictures and _picture_rank(pictures[0][0].verdict) < _picture_rank(opinion.verdict):
         worst, its_opinion = pictures[0]
         opinion = _Opinion(worst.verdict, f"{its_opinion.finding} in picture {worst.index + 1}")
     max_score = _max_score(candidates)
     return DetectionReport(
-        **dict(_tally(opinion.verdict, everything, references, candidates, threshold)),
+        **vars(_tally(opinion.verdict, everything, references, candidates, threshold)),
         finding=opinion.finding,
         reason=_reason(opinion, threshold, _max_score(references), max_score),
         max_score=max_score,
@@ -95,12 +95,7 @@ def judge_detections(
     )
 
 
-def counts_by_threshold(detections: Sequence[Detections], thresholds: Iterable[float]) -> list[int]:
-    """Count the detections of all pictures at each threshold."""
-    return [_count(detections, threshold) for threshold in thresholds]
-
-
-def _count(pictures: Sequence[Detections], threshold: float) -> int:
+def count_detections(pictures: Sequence[Detections], threshold: float) -> int:
     return sum(int(picture.detected(threshold).sum()) for picture in pictures)
 
 
@@ -109,7 +104,7 @@ def _max_score(pictures: Sequence[Detections]) -> float | None:
 
 
 def _tally(
-    verdict: Verdict,
+    verdict: OutputVerdict,
     pairs: list[Pair],
     references: Sequence[Detections],
     candidates: Sequence[Detections],
@@ -118,17 +113,22 @@ def _tally(
     counts = Counter(pair.kind for pair in pairs)
     return Tally(
         verdict=verdict,
-        reference_detections=_count(references, threshold),
-        detections=_count(candidates, threshold),
+        reference_detections=count_detections(references, threshold),
+        detections=count_detections(candidates, threshold),
         lost=counts["lost"],
         extra=counts["invented"] + counts["duplicated"],
         counts=dict(counts),
     )
 
 
+def _picture_rank(verdict: OutputVerdict) -> int:
+    """A picture in which neither side finds anything says nothing about the others, so it sorts last."""
+    return rank("match") + 1 if verdict == "inconclusive" else rank(verdict)
+
+
 def _badness(picture: PictureReport) -> tuple[int, int, int]:
     differing = sum(count for kind, count in picture.counts.items() if kind != "same")
-    return _WORST_FIRST.index(picture.verdict), -picture.lost - picture.extra, -differing
+    return _picture_rank(picture.verdict), -picture.lost - picture.extra, -differing
 
 
 def _opinion(pairs: list[Pair], total: int, tolerance: DetectionTolerance, size: Size) -> _Opinion:
@@ -148,14 +148,13 @@ def _opinion(pairs: list[Pair], total: int, tolerance: DetectionTolerance, size:
 
 
 def _spell_faults(faults: Counter[Kind], total: int) -> str:
-    """Name the gravest fault, and the commonest of the others."""
-    gravest, *others = (kind for kind in _FAULTS if faults[kind])
-    named = [gravest, *sorted(others, key=lambda kind: -faults[kind])[:1]]
-    first, *rest = (
-        _FAULTS[kind].format(count=faults[kind], total=_detections(total), detections=_detections(faults[kind]))
-        for kind in named
+    """Name the most serious fault, and the most common of the others."""
+    most_serious, *others = (kind for kind in _FAULTS if faults[kind])
+    named = [most_serious, *sorted(others, key=lambda kind: -faults[kind])[:1]]
+    return " and ".join(
+        _FAULTS[kind].format(count=faults[kind], of_total=of_total, detections=_detections(faults[kind]))
+        for kind, of_total in zip(named, [f" of {_detections(total)}", ""])
     )
-    return " and ".join([first, *(phrase.removesuffix(f" of {_detections(total)}") for phrase in rest)])
 
 
 def _widespread_fault(pairs: list[Pair], total: int, tolerance: DetectionTolerance) -> str | None:
@@ -186,7 +185,7 @@ def _offset_px(pairs: list[Pair]) -> float:
 
 
 def _detections(count: int, adjective: str = "") -> str:
-    return f"{count:,} {adjective}detection{'' if count == 1 else 's'}"
+    return counted(count, f"{adjective}detection")
 
 
 def _reason(opinion: _Opinion, threshold: float, reference_best: float | None, best: float | None) -> str:

@@ -1,41 +1,15 @@
-"""The known layouts, and the record of which one a comparison uses."""
+"""The known layouts."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 from core.detections.columns import Columns
-from core.detections.evidence import Evidence, Shape
+from core.detections.decode import ClassIds
+from core.detections.evidence import Evidence
 from core.detections.families import grids, split, tables
-from runners.records import Record
-
-ClassIds = Literal["coco80", "coco91"]
 
 BY_HAND = "columns"
 """The layout's name in a decoder whose columns the user mapped."""
-
-
-class Decoder(Record):
-    """How to read a model's outputs. It is decided once, from the reference, and applied to every cell."""
-
-    layout: str
-    reason: str
-    columns: Columns
-    shapes: dict[str, Shape]
-    """What each output that is read must look like. None is the batch, or any size."""
-    positional: tuple[str, ...] = ()
-    """Outputs that are not read, and whose elements do not move when rows are reordered."""
-    class_ids: ClassIds | None = None
-    """The numbering that the class count suggests."""
-
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        """The outputs that are read."""
-        return tuple(self.shapes)
-
-    @property
-    def title(self) -> str:
-        return LAYOUTS[self.layout].title if self.layout in LAYOUTS else "Columns mapped by hand"
 
 
 @dataclass(frozen=True)
@@ -138,3 +112,7 @@ LAYOUTS: Mapping[str, Layout] = {
         grids.yolox_decoded, grids.is_yolox_decoded,
     ),
 }  # fmt: skip
+
+
+def layout_title(name: str) -> str:
+    return LAYOUTS[name].title if name in LAYOUTS else "Columns mapped by hand"

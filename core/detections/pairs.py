@@ -1,25 +1,26 @@
 """Pair one picture's detections with the reference's, and say what became of each."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from core.detections import tolerances as limits
+from core.detections.assignment import best_assignment
 from core.detections.boxes import Detections, Floats, Mask, Size, iou
-from core.detections.tolerances import EPSILON, TOLERANCES, DetectionTolerance
-from core.models.info import Precision
-from runners.records import Record
+from core.detections.tolerances import EPSILON, DetectionTolerance
+from core.verdict_order import rank
 
 Kind = Literal["same", "lost", "invented", "duplicated", "moved", "relabelled", "shifted", "borderline"]
 Grade = Literal["match", "drift", "wrong"]
 Excuse = Literal["cut", "tie", "presumed-tie"]
 
-_WORST_FIRST = ("wrong", "drift", "match")
 
-
-class Row(Record):
+@dataclass(frozen=True)
+class Row:
     """One side of a pair. Its score may be below the threshold."""
 
     label: int
@@ -27,7 +28,8 @@ class Row(Record):
     xyxy: tuple[float, float, float, float]
 
 
-class Pair(Record):
+@dataclass(frozen=True)
+class Pair:
     """A detection and its counterpart, if it has one."""
 
     kind: Kind
@@ -43,17 +45,17 @@ class Pair(Record):
 
 
 def pair_up(
-    reference: Detections, candidate: Detections, threshold: float, precision: Precision, size: Size
+    reference: Detections, candidate: Detections, threshold: float, tolerance: DetectionTolerance, size: Size
 ) -> list[Pair]:
     """Account for every detection of either side exactly once. Faults come first, then the best scores."""
-    picture = _Picture(reference, candidate, threshold, TOLERANCES[precision], max(size))
+    picture = _Picture(reference, candidate, threshold, tolerance, max(size))
     plain = [picture.compare(ours, theirs) for ours, theirs in picture.assign()]
     pairs = [picture.confirm_tie(pair) for pair in plain]
     presumed = [picture.presume_harmless(pair) for pair in pairs]
-    # Only an otherwise sound picture gets the benefit of the doubt.
+    # Ties are presumed only in a picture that has no other fault.
     if all(pair.verdict != "wrong" for pair in presumed):
         pairs = presumed
-    return sorted(pairs, key=lambda pair: (_WORST_FIRST.index(pair.verdict), -_best_score(pair)))
+    return sorted(pairs, key=lambda pair: (rank(pair.verdict), -_best_score(pair)))
 
 
 def _best_score(pair: Pair) -> float:
@@ -61,7 +63,7 @@ def _best_score(pair: Pair) -> float:
 
 
 def _row(rows: Detections, index: int) -> Row:
-    return Row(label=int(rows.labels[index]), score=float(rows.scores[index]), xyxy=rows.xyxy[index].tolist())
+    return Row(label=int(rows.labels[index]), score=float(rows.scores[index]), xyxy=tuple(rows.xyxy[index].tolist()))
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ class _Picture:
         yield from ((None, _row(theirs, j)) for j in np.flatnonzero(theirs_on & theirs_free).tolist())
 
     def compare(self, ours: Row | None, theirs: Row | None) -> Pair:
-        """Classify a pair at face value."""
+        """Classify a pair without looking for a harmless explanation."""
         if ours is None or theirs is None:
             return Pair(kind=self._one_sided(ours, theirs), verdict="wrong", reference=ours, candidate=theirs)
         first, second = np.array(ours.xyxy), np.array(theirs.xyxy)
@@ -133,15 +135,15 @@ class _Picture:
         if pair.verdict == "match":
             return pair
         sides = ((pair.reference, self.candidate.dropped), (pair.candidate, self.reference.dropped))
-        twins = [self._twin(row, dropped) for row, dropped in sides if row and self._detected(row)]
-        if "wrong" in twins:
+        grades = [self._grade_dropped(row, dropped) for row, dropped in sides if row and self._detected(row)]
+        if "wrong" in grades:
             return pair
-        if twins == ["match", "match"] and pair.kind == "moved":
-            return pair.replace(kind="same", verdict="match", box_error=0.0, excuse="tie")
-        return pair.replace(kind="borderline", verdict="drift", excuse="tie") if pair.verdict == "wrong" else pair
+        if grades == ["match", "match"] and pair.kind == "moved":
+            return replace(pair, kind="same", verdict="match", box_error=0.0, excuse="tie")
+        return replace(pair, kind="borderline", verdict="drift", excuse="tie") if pair.verdict == "wrong" else pair
 
-    def _twin(self, row: Row, dropped: Detections | None) -> Grade:
-        """Grade the closest likeness of a row among those that the other side dropped."""
+    def _grade_dropped(self, row: Row, dropped: Detections | None) -> Grade:
+        """Grade the row that is most like this one, among those that the other side dropped."""
         if dropped is None:
             return "wrong"
         rivals, tolerance = dropped.take(dropped.labels == row.label), self.tolerance
@@ -163,12 +165,12 @@ class _Picture:
         if gap < self.tolerance.score_wrong - EPSILON and all(
             row.score <= cut + limits.SCORE_TIE for row, *_ in detected
         ):
-            return pair.replace(kind="borderline", verdict="drift", excuse="cut")
+            return replace(pair, kind="borderline", verdict="drift", excuse="cut")
         if pair.kind == "relabelled" and ours and theirs:
             is_tie = self._could_be_class_tie(ours, theirs, pair.box_error or 0)
         else:
             is_tie = pair.kind != "shifted" and all(self._could_be_suppressed(*side) for side in detected)
-        return pair.replace(kind="borderline", verdict="drift", excuse="presumed-tie") if is_tie else pair
+        return replace(pair, kind="borderline", verdict="drift", excuse="presumed-tie") if is_tie else pair
 
     def _could_be_class_tie(self, ours: Row, theirs: Row, box_error: float) -> bool:
         return (
@@ -197,8 +199,9 @@ class _Picture:
 
     def _rounding_px(self, xyxy: Floats) -> Floats:
         """Rounding grows with the coordinates, and boxes are not always clipped to the input."""
-        reach: Floats = np.abs(xyxy).max(axis=-1, keepdims=True)
-        return self.tolerance.rounding * np.maximum(reach, self.side_px)
+        reach = np.maximum(np.abs(xyxy).max(axis=-1, keepdims=True), self.side_px)
+        rounding: Floats = self.tolerance.rounding * reach
+        return rounding
 
     def _overlap(self, first: Floats, second: Floats) -> Floats:
         """IoU of boxes grown by the rounding, so that tiny, flat and inside-out ones still find their counterpart."""
@@ -218,10 +221,7 @@ class _Picture:
 
 
 def _best_matching(allowed: Mask, worth: Floats) -> list[tuple[int, int]]:
-    # SciPy takes half a second to import, and a stored verdict is read without it.
-    from scipy.optimize import linear_sum_assignment
-
     rows, columns = np.flatnonzero(allowed.any(axis=1)), np.flatnonzero(allowed.any(axis=0))
     block = np.ix_(rows, columns)
-    first, second = linear_sum_assignment(np.where(allowed[block], worth[block], 0), maximize=True)
-    return [(i, j) for i, j in zip(rows[first].tolist(), columns[second].tolist(), strict=True) if allowed[i, j]]
+    first, second = best_assignment(np.where(allowed[block], worth[block], 0))
+    return [(i, j) for i, j in zip(rows[first].tolist(), columns[second].tolist()) if allowed[i, j]]

@@ -1,20 +1,23 @@
 """Choose a model's preprocessing and decoder, or check the user's choice."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from core.detections.boxes import Floats, Size
-from core.detections.columns import PREFIX, Columns, parse_columns
-from core.detections.decode import as_rows
-from core.detections.evidence import Evidence, Outputs, Shape, declared_shape, spell_shape, strides_for
+from core.detections.columns import Columns
+from core.detections.columns_text import PREFIX, parse_columns
+from core.detections.decode import ClassIds, Decoder, Outputs, Shape, as_rows, spell_shape, strides_for
+from core.detections.evidence import Evidence, declared_shape
 from core.detections.families.tables import is_ultralytics_rtdetr
-from core.detections.layouts import BY_HAND, LAYOUTS, ClassIds, Decoder
+from core.detections.layouts import BY_HAND, LAYOUTS
 from core.errors import Refused
 from core.models.info import ModelInfo
 
 _USUAL_SIZE = (640, 640)
 _COCO_BY_CLASS_COUNT: dict[int, ClassIds] = {80: "coco80", 91: "coco91"}
 _LAST_COCO_ID = {"coco80": 79, "coco91": 90}
-_TELLING_COCO_ID = 60
+_HIGH_COCO_ID = 60
 """Custom models seldom have this many classes."""
 _SELECTS_BY_VALUE = "NonMax|NonZero|Compress|Unique|Greater|Less|Loop|If|Scan|NMS|::"
 """Operators after which a tensor's length can depend on the picture. The last stands for any plugin."""
@@ -27,7 +30,7 @@ def recognise(model: ModelInfo, outputs: Outputs | None, size: Size) -> Decoder 
         return None
     for name, layout in LAYOUTS.items():
         columns = layout.columns(seen)
-        if columns and not _misfit(seen, columns) and (reason := layout.reason(seen, columns)):
+        if columns and not _why_unfit(seen, columns) and (reason := layout.reason(seen, columns)):
             return _decoder(name, reason, columns, seen)
     return None
 
@@ -49,11 +52,11 @@ def decoder_named(text: str, model: ModelInfo, outputs: Outputs | None, size: Si
     seen = Evidence(model, outputs or {}, size)
     if text in LAYOUTS:
         columns = LAYOUTS[text].columns(seen)
-        problem = _misfit(seen, columns) if columns else f"it reads {LAYOUTS[text].needs}"
+        problem = _why_unfit(seen, columns) if columns else f"it reads {LAYOUTS[text].needs}"
         name, reason = text, "You chose this layout."
     else:
         columns = _with_output(seen, parse_columns(text))
-        problem = _misfit(seen, columns)
+        problem = _why_unfit(seen, columns)
         name, reason = BY_HAND, "You mapped the columns."
     if columns and not problem and (doubt := _contradiction(seen, columns)):
         raise Refused(f"The layout {text[:200]} does not fit the reference's values: {doubt}.")
@@ -102,12 +105,12 @@ def _with_output(seen: Evidence, columns: Columns) -> Columns:
     """Fill in the output that a mapping leaves out, preferring one of exactly its width."""
     if columns.output:
         return columns
-    candidates = [columns.replace(output=name) for name in seen.shapes]
-    fitting = [candidate for candidate in candidates if not _misfit(seen, candidate)] or candidates
+    candidates = [replace(columns, output=name) for name in seen.shapes]
+    fitting = [candidate for candidate in candidates if not _why_unfit(seen, candidate)] or candidates
     return min(fitting, key=lambda candidate: seen.width(candidate) != candidate.widths()[candidate.output])
 
 
-def _misfit(seen: Evidence, columns: Columns) -> str | None:
+def _why_unfit(seen: Evidence, columns: Columns) -> str | None:
     """Say why the outputs cannot be read through this mapping."""
     for name in [*columns.widths(), *filter(None, [columns.count_output])]:
         if name not in seen.shapes:
@@ -170,8 +173,8 @@ def _shapes(seen: Evidence, columns: Columns) -> dict[str, Shape]:
 
 
 def _decoder(layout: str, reason: str, columns: Columns, seen: Evidence) -> Decoder:
-    usual_units = "norm" if layout in ("dfine-fused", "ultralytics-rtdetr") or columns.y_first else "px"
-    columns = columns.replace(units=columns.units or seen.units(columns) or usual_units)
+    usually_fractions = layout in ("dfine-fused", "ultralytics-rtdetr") or columns.y_first
+    columns = replace(columns, units=columns.units or seen.units(columns) or ("norm" if usually_fractions else "px"))
     shapes = _expected_shapes(seen, columns)
     return Decoder(
         layout=layout,
@@ -224,4 +227,4 @@ def _class_ids(seen: Evidence, columns: Columns, usual: ClassIds) -> ClassIds | 
         return None
     if tensor.ndim == len(seen.shapes[columns.output] or ()):
         tensor = tensor.take(columns.label, axis=-2 if columns.row_axis == 2 else -1)
-    return usual if _TELLING_COCO_ID <= np.max(tensor, initial=0) <= _LAST_COCO_ID[usual] else None
+    return usual if _HIGH_COCO_ID <= np.max(tensor, initial=0) <= _LAST_COCO_ID[usual] else None

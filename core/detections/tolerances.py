@@ -1,12 +1,17 @@
 """How far detections may differ at each precision. docs/layouts.md explains every figure."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from core.models.info import Precision
+if TYPE_CHECKING:
+    from core.models.info import Precision
 
 
-class DetectionTolerance(NamedTuple):
+@dataclass(frozen=True)
+class DetectionTolerance:
     """Up to `same` is a match, and from `wrong` on is a fault. `typical` limits apply to the median detection."""
 
     score_same: float
@@ -18,7 +23,7 @@ class DetectionTolerance(NamedTuple):
     box_wrong: float
     typical_box_wrong: float
     rounding: float
-    """How far an edge may move for free, as a share of the input's longer side."""
+    """How far an edge may move through rounding alone, as a share of the input's longer side."""
     offset_same: float
     """How far the median edge may move in one direction, as a share of the input's longer side."""
 

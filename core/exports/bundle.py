@@ -17,7 +17,7 @@ from core.exports.issue import issue_text
 from core.exports.manifest import CHECKSUMS, FORMAT, MANIFEST, VERSION, Manifest
 from core.exports.markdown import block, prose
 from core.exports.report import report_html
-from core.exports.reproducer_plan import judge_sources, reproducer_plan
+from core.exports.reproducer_plan import REPRODUCER, reproducer_imports, reproducer_plan
 from core.exports.table import csv_text
 from core.inputs.archives import MAX_MEMBERS
 from core.inputs.arrays import Array, exact_dtype
@@ -73,18 +73,23 @@ def write_bundle(contents: Contents, path: Path) -> None:
         packer.add_text("report.html", report_html(contents))
         packer.add_text("results.csv", csv_text(contents.judged))
         packer.add_text("trtexec.sh", trtexec_script(contents))
-        packer.add_file("reproduce.py", HERE / "reproducer" / "reproduce.py")
-        packer.add_text("reproduce.json", json.dumps(reproducer_plan(contents), indent=1))
-        packer.add_file("worker.py", WORKER)
-        for name, source in judge_sources().items():
-            packer.add_file(f"judge/{name}", source)
-        for name, sha in contents.files.items():
-            packer.add_file(name, contents.home.files.path(sha))
+        add_reproducer(contents, packer)
         if contents.with_inputs:
             _add_raw_inputs(contents, packer)
         _add_polygraphy(contents, packer)
         packer.add_text(MANIFEST, manifest.model_dump_json(indent=1))
         packer.add_text(CHECKSUMS, "".join(f"{sha}  {name}\n" for name, sha in packer.checksums.items()))
+
+
+def add_reproducer(contents: Contents, packer: Packer) -> None:
+    """Write reproduce.py, the code that it runs, and the stored files."""
+    packer.add_file("reproduce.py", REPRODUCER)
+    packer.add_text("reproduce.json", json.dumps(reproducer_plan(contents), indent=1))
+    packer.add_file("worker.py", WORKER)
+    for name, source in reproducer_imports().items():
+        packer.add_file(f"judge/{name}", source)
+    for name, sha in contents.files.items():
+        packer.add_file(name, contents.home.files.path(sha))
 
 
 def _readme(contents: Contents) -> str:
@@ -127,11 +132,11 @@ def _add_raw_inputs(contents: Contents, packer: Packer) -> None:
     wanted: list[tuple[str, BatchSamples]] = [
         (name, (at,)) for at, sample in enumerate(samples) for name in sample.tensors
     ]
-    wanted += [(name, slots) for cell in comparison.matrix for name, (_, slots) in input_files(contents, cell).items()]
-    for name, slots in dict.fromkeys(wanted):
-        arrays = [contents.home.files.array(samples[slot].tensors[name]) for slot in slots]
+    wanted += [(name, batch) for cell in comparison.matrix for name, (_, batch) in input_files(contents, cell).items()]
+    for name, batch in dict.fromkeys(wanted):
+        arrays = [contents.home.files.array(samples[sample].tensors[name]) for sample in batch]
         small = sum(array.nbytes for array in arrays) <= MAX_DEFLATED_BYTES
-        packer.add(contents.input_path(slots, name, "bin"), _raw_bytes(arrays, types[name]), deflate=small)
+        packer.add(contents.input_path(batch, name, "bin"), _raw_bytes(arrays, types[name]), deflate=small)
 
 
 def _add_polygraphy(contents: Contents, packer: Packer) -> None:
@@ -142,7 +147,7 @@ def _add_polygraphy(contents: Contents, packer: Packer) -> None:
         return
     inputs, outputs, size = [], [], 0
     for batch in reference.batches:
-        samples = [comparison.inputs.samples[slot].tensors for slot in batch.samples]
+        samples = [comparison.inputs.samples[sample].tensors for sample in batch.samples]
         parts = {
             name: [files.array(s[name]) for s in (samples if name in reference.effective.batched else samples[:1])]
             for name in samples[0]

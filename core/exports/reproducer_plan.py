@@ -1,7 +1,8 @@
-"""reproduce.json: the builds that the reproducer repeats, and what it holds their outputs against."""
+"""reproduce.json: the builds that the reproducer repeats, and what it compares their outputs with."""
 
 import ast
 import contextlib
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,31 +14,31 @@ from core.flags.effective import NotApplicable, resolve
 from core.flags.parse import FlagSet
 from core.logs.explain import signatures
 from core.records import Cell
-from core.verdicts.frames import network_size, pictures_per_sample
-from core.verdicts.outputs import precision_of, tolerance_of
+from core.verdicts.outputs import task_of, tolerances_of
 
 ROOT = Path(__file__).parents[2]
-ENTRY_MODULES = ("core.exports.reproducer.checks", "core.exports.reproducer.stand_ins")
+REPRODUCER = Path(__file__).parent / "reproducer" / "reproduce.py"
 Json = dict[str, Any]
 
 
-def judge_sources() -> dict[str, Path]:
-    """Return the modules that the reproducer's checks import, so that it judges with trtdiff's very own code."""
-    found: dict[str, Path] = {}
-    waiting = list(ENTRY_MODULES)
+def reproducer_imports() -> dict[str, Path]:
+    """Return the modules of trtdiff that the reproducer imports, directly or not, by their paths in the project."""
+    found: set[Path] = set()
+    waiting = [REPRODUCER]
     while waiting:
-        module = waiting.pop()
-        base = ROOT.joinpath(*module.split("."))
-        path = base / "__init__.py" if base.is_dir() else base.with_suffix(".py")
-        name = path.relative_to(ROOT).as_posix()
-        if module.split(".")[0] not in ("core", "runners") or name in found or not path.is_file():
-            continue
-        found[name] = path
-        waiting.append(module.rpartition(".")[0] or module)
-        for node in ast.walk(ast.parse(path.read_bytes())):
+        for node in ast.parse(waiting.pop().read_bytes()).body:
             if isinstance(node, ast.ImportFrom) and node.module:
-                waiting += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-    return dict(sorted(found.items()))
+                new = {file for alias in node.names for file in _files_of(f"{node.module}.{alias.name}")} - found
+                found |= new
+                waiting += new
+    return {path.relative_to(ROOT).as_posix(): path for path in sorted(found)}
+
+
+def _files_of(dotted_name: str) -> list[Path]:
+    """List the files of this project that Python runs to import a name: its module, and the packages above it."""
+    parts = dotted_name.split(".")
+    bases = [ROOT.joinpath(*parts[: depth + 1]) for depth in range(len(parts)) if parts[0] in ("core", "runners")]
+    return [path for base in bases for path in (base / "__init__.py", base.with_suffix(".py")) if path.is_file()]
 
 
 def reproducer_plan(contents: Contents) -> Json:
@@ -48,19 +49,11 @@ def reproducer_plan(contents: Contents) -> Json:
         "finding": one_line(contents.judged.summary),
         "product": (worst or comparison.matrix[-1]).runner.product,
         "script": contents.script_path if comparison.script else None,
-        "outputs": [info.name for info in comparison.model.info.outputs] if comparison.model else [],
         "samples": [
             {name: contents.input_path((index,), name, "npy") for name in sample.tensors}
             for index, sample in enumerate(inputs.samples if contents.with_inputs else ())
         ],
-        "pictures": bool(inputs.pictures),
-        "detector": decoder
-        and {
-            "decoder": decoder.model_dump(mode="json"),
-            "threshold": comparison.view.threshold,
-            "size": network_size(comparison),
-            "pictures_per_sample": pictures_per_sample(comparison),
-        },
+        "task": comparison.model and asdict(task_of(comparison, decoder)),
         "setup_errors": [(s.pattern.pattern, s.pattern.flags) for s in signatures() if s.blames == "setup"],
         "cases": list(filter(None, cases)),
     }
@@ -84,18 +77,16 @@ def _case(contents: Contents, cell: Cell) -> Json | None:
     if comparison.model is None:
         return case | {"arguments": cell.flags}
     reference, inputs = comparison.reference_for(cell), comparison.inputs
-    judged_at = {
-        "precision": precision_of(comparison, cell, reference),
-        "tolerance": tolerance_of(comparison, cell, reference).model_dump(),
-    }
+    tolerances = tolerances_of(comparison, cell, reference)
     if cell.role == "imported":
-        # How it was built is unknown, so the default build stands in.
+        # How it was built is unknown, so the default build is used.
         with contextlib.suppress(Refused, NotApplicable):
             default = resolve(FlagSet(), cell.runner, comparison.model.info, inputs.shapes, inputs.shape_values, {})
             cell = cell.replace(effective=default)
     if not (effective := cell.effective):
         return None
-    return (case | judged_at) | {
+    return case | {
+        "tolerances": asdict(tolerances),
         "model": contents.model_path(cell),
         "settings": effective.settings.model_dump(mode="json"),
         "plugin_files": effective.plugin_files,

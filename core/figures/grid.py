@@ -4,11 +4,23 @@ from dataclasses import dataclass
 from typing import Literal
 
 from core.records import Cell, Comparison
+from core.verdict_order import BAD, UNDECIDED, Verdict
 from core.verdicts.flag_names import shown_flags, telling_flags
-from core.verdicts.records import BAD, SIGNS, UNDECIDED, Judged, Judgement
+from core.verdicts.records import Judged, Judgement
 from core.wording import counted
 
 Tone = Literal["good", "drift", "bad", "undecided", "neutral", "pending"]
+SIGNS: dict[Verdict | None, str] = {
+    **dict.fromkeys(BAD, "✗"),
+    "cancelled": "⊘",
+    "unavailable": "!",
+    "not_applicable": "–",
+    "built": "○",
+    "inconclusive": "?",
+    "drift": "≈",
+    "match": "✓",
+    None: "…",
+}
 
 
 @dataclass(frozen=True)

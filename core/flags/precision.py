@@ -1,5 +1,7 @@
 """Precision flags across the divide between weak typing (TensorRT 10) and strong typing (TensorRT 11 and RTX)."""
 
+from typing import get_args
+
 from core.errors import Refused
 from core.flags.flag import NotApplicable, Options
 from core.flags.values import entries
@@ -7,7 +9,7 @@ from core.models.conversion import Conversion
 from core.models.info import ModelInfo, Precision
 from runners.runner import Runner
 
-FINEST_FIRST: tuple[Precision, ...] = ("fp32", "tf32", "fp16", "bf16", "quantized")
+FINEST_FIRST: tuple[Precision, ...] = get_args(Precision)
 HALVES = ("fp16", "bf16")
 QUANTIZED = ("int8", "fp8", "int4")
 PER_LAYER = ("layerPrecisions", "layerOutputTypes")

@@ -1,6 +1,5 @@
-"""Element types, shapes and the memory limit that every tensor from a user goes through."""
+"""The element types and shapes of a user's tensors."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,13 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.errors import Refused
+from core.inputs.sizes import shape_text
 from core.models.info import TensorInfo
-from core.wording import size_text
 
 Array = NDArray[Any]
-
-MAX_TENSOR_BYTES = 2 << 30
-"""For one tensor, and for all the tensors of one file together."""
 
 
 def exact_dtype(name: str) -> np.dtype[Any]:
@@ -62,24 +58,6 @@ def fits_integers(array: Array, dtype: str) -> bool:
     # As Python numbers, the ends compare exactly.
     in_range = least <= array.min().item() and array.max().item() <= greatest
     return bool(in_range and (array.dtype.kind != "f" or (array == np.rint(array)).all()))
-
-
-def check_memory(what: str, shape: Sequence[int], item_bytes: int) -> None:
-    """Refuse a shape that is too large, before any memory is allocated."""
-    if any(size < 0 for size in shape):
-        raise Refused(f"{what} has the shape {shape_text(shape)}, but sizes cannot be negative.")
-    # An empty tensor with a huge axis needs no memory, but NumPy cannot describe it.
-    needed = math.prod(max(size, 1) for size in shape) * item_bytes
-    if needed > MAX_TENSOR_BYTES:
-        raise Refused(
-            f"{what} has the shape {shape_text(shape)} and would need {size_text(needed)}, past the limit of "
-            f"{size_text(MAX_TENSOR_BYTES)}. Use a smaller shape or batch."
-        )
-
-
-def shape_text(shape: Sequence[int | str | None]) -> str:
-    """Write a shape as trtexec does, with ? for a free dimension."""
-    return "x".join(str(size) if isinstance(size, int) else "?" for size in shape) or "scalar"
 
 
 def fits_shape(shape: Sequence[int], info: TensorInfo) -> bool:

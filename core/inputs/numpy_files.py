@@ -9,7 +9,8 @@ import numpy as np
 
 from core.errors import Refused
 from core.inputs.archives import open_zip
-from core.inputs.arrays import MAX_TENSOR_BYTES, Array, check_memory, shape_text
+from core.inputs.arrays import Array
+from core.inputs.sizes import MAX_TENSOR_BYTES, check_memory, shape_text
 from core.user_files import first_bytes, open_file
 
 _MAX_HEADER_BYTES = 10_000

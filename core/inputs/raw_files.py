@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from core.errors import Refused
-from core.inputs.arrays import Array, check_memory, check_shape, exact_dtype, plain_dtype, shape_text
+from core.inputs.arrays import Array, check_shape, exact_dtype, plain_dtype
+from core.inputs.sizes import check_memory, shape_text
 from core.models.info import TensorInfo
 from core.user_files import open_file
 from runners.job import Shape

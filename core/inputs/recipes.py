@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from core.errors import Refused
-from core.inputs.arrays import check_shape, is_integer, names_text, shape_text
+from core.inputs.arrays import check_shape, is_integer, names_text
+from core.inputs.sizes import shape_text
 from core.models.info import ModelInfo, TensorInfo
 from runners.job import Shape
 from runners.records import Record

@@ -8,7 +8,6 @@ import numpy as np
 from core.errors import Refused
 from core.inputs.arrays import (
     Array,
-    check_memory,
     check_shape,
     fits_shape,
     integer_range,
@@ -17,6 +16,7 @@ from core.inputs.arrays import (
     rounded_to,
 )
 from core.inputs.recipes import Recipe
+from core.inputs.sizes import check_memory
 from core.models.info import TensorInfo
 from runners.job import Shape
 

@@ -9,7 +9,6 @@ from core.errors import Refused
 from core.inputs.archives import is_zip
 from core.inputs.arrays import (
     Array,
-    check_memory,
     check_shape,
     fits_integers,
     fits_shape,
@@ -22,6 +21,7 @@ from core.inputs.arrays import (
 from core.inputs.numpy_files import is_npy, read_npy, read_npz, refuse_pickles
 from core.inputs.polygraphy import MAX_JSON_BYTES, parse_polygraphy_inputs
 from core.inputs.raw_files import read_raw
+from core.inputs.sizes import check_memory
 from core.models.info import ModelInfo, TensorInfo
 from core.user_files import read_text
 from runners.job import Shape

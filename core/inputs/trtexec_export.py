@@ -1,5 +1,7 @@
 """Read the file of trtexec --exportOutput, which looks like JSON and often is not."""
 
+from __future__ import annotations
+
 import json
 import math
 import re
@@ -9,7 +11,7 @@ from contextlib import suppress
 import numpy as np
 
 from core.errors import Refused
-from core.inputs.arrays import Array, check_memory, shape_text
+from core.inputs.sizes import check_memory, shape_text
 
 # Forums curl the quotes of whatever is pasted into them.
 _QUOTE = '["“”„″]'
@@ -37,7 +39,7 @@ def is_trtexec_export(text: str) -> bool:
     return bool(_VALUES.search(text, 0, 1 << 16))
 
 
-def parse_trtexec_export(text: str, name: str, known_names: Collection[str] = ()) -> dict[str, Array]:
+def parse_trtexec_export(text: str, name: str, known_names: Collection[str] = ()) -> dict[str, np.ndarray]:
     """Return each output as int64 where it is all whole numbers, else as float64."""
     frame, lists, position = [], [], 0
     while opening := _VALUES.search(text, position):
@@ -55,7 +57,7 @@ def parse_trtexec_export(text: str, name: str, known_names: Collection[str] = ()
             f"{len(names)}, {len(dimensions)} and {len(lists)} times. Use the file just as trtexec wrote it."
         )
     outputs = {}
-    for output, sizes, span in zip(names, dimensions, lists, strict=True):
+    for output, sizes, span in zip(names, dimensions, lists):
         if output in outputs:
             raise Refused(f"{name} holds the output {output} twice. Give each run a file of its own.")
         outputs[output] = _tensor(text[span], tuple(map(int, re.findall(r"\d+", sizes))), f"{name}: {output}")
@@ -70,14 +72,14 @@ def _unescaped(name: str, known_names: Collection[str]) -> str:
     return name
 
 
-def _tensor(listed: str, shape: tuple[int, ...], what: str) -> Array:
+def _tensor(listed: str, shape: tuple[int, ...], what: str) -> np.ndarray:
     if len(shape) > 32:
         raise Refused(f"{what} has {len(shape)} axes, past the limit of 32.")
     check_memory(what, shape, 8)
     for spelling, usual in _RESPELLINGS:
         if spelling[0] in listed:
             listed = listed.replace(spelling, usual)
-    values = _numbers(listed.strip().removesuffix(","), what)
+    values = _numbers(listed.strip().rstrip(","), what)
     if values.size != math.prod(shape):
         raise Refused(
             f"{what} has {values.size:,} values, but its dimensions {shape_text(shape)} call for "
@@ -86,13 +88,13 @@ def _tensor(listed: str, shape: tuple[int, ...], what: str) -> Array:
     return values.reshape(shape)
 
 
-def _numbers(listed: str, what: str) -> Array:
+def _numbers(listed: str, what: str) -> np.ndarray:
     if not listed:
         return np.empty(0)
     # Whole numbers are read as such, since float64 holds only 53 bits of an int64.
     is_whole = not re.search(r"[^-\d,\s]", listed)
     for dtype in (np.int64, np.float64) if is_whole else (np.float64,):
-        with suppress(ValueError):
+        with suppress(ValueError, OverflowError):
             return np.loadtxt([listed.replace("\n", " ")], dtype, delimiter=",", comments=None, ndmin=1)
     words = (word.strip() for word in listed.split(","))
     place, word = next(((place, word) for place, word in enumerate(words) if not _NUMBER.fullmatch(word)), (0, ""))

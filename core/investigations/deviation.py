@@ -10,8 +10,7 @@ from core.investigations.trials import Trial
 from core.store.files import Files
 from core.tensors.chunks import Array
 from core.tensors.tolerances import TensorTolerance
-from core.verdicts.frames import tensor_frames
-from core.verdicts.outputs import tolerance_of
+from core.verdicts.outputs import tensor_frames, tolerances_of
 
 MAX_MATCHED_ROWS = 2048
 SWAPPED_SHARE = 0.05
@@ -20,7 +19,7 @@ TINY = 1e-30
 
 
 def tolerance_for(fault: Fault) -> TensorTolerance:
-    return tolerance_of(fault.comparison, fault.cell, None)
+    return tolerances_of(fault.comparison, fault.cell, None).tensor
 
 
 def suspicious_from(tolerance: TensorTolerance) -> float:
@@ -35,7 +34,7 @@ def deviation_in(files: Files, trial: Trial, tensor: str, *, rows_may_move: bool
     if reference is None:
         return None
     mine, theirs = (tensor_frames(files, comparison, cell, tensor) for cell in (trial.cell, reference))
-    pairs = mine.beside(theirs) + [(theirs.first[key], part) for key, _, part in mine.repeats if key in theirs.first]
+    pairs = mine.beside(theirs) + mine.repeats_beside(theirs)
     return max((deviation(a.read(), b.read(), rows_may_move=rows_may_move) for a, b in pairs), default=None)
 
 

@@ -1,14 +1,16 @@
 """Walk tensors of any size in pieces that fit the processor's cache."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Tuple
 
-from numpy.typing import NDArray
+import numpy as np
 
-Array = NDArray[Any]
-Window = tuple[slice, ...]
+Array = np.ndarray
+Window = Tuple[slice, ...]
 
 CHUNK_ELEMENTS = 1 << 17
 
@@ -19,7 +21,6 @@ def windows(shape: tuple[int, ...]) -> Iterator[Window]:
         return iter(())
     steps = [max(1, CHUNK_ELEMENTS // math.prod(shape[axis + 1 :])) for axis in range(len(shape))]
     cuts = [
-        [slice(start, min(start + step, size)) for start in range(0, size, step)]
-        for size, step in zip(shape, steps, strict=True)
+        [slice(start, min(start + step, size)) for start in range(0, size, step)] for size, step in zip(shape, steps)
     ]
     return itertools.product(*cuts)

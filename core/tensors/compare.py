@@ -1,8 +1,9 @@
 """Judge one output beside the reference's, over all pictures or iterations."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable, Iterator
-from typing import get_args
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from core.tensors.floats import measure_floats, typical_size, unit_of
 from core.tensors.integers import is_discrete, measure_integers
 from core.tensors.nonfinite import nonfinite
 from core.tensors.ranking import Agreement
-from core.tensors.report import Concern, Measurement, OutputReport, TensorVerdict
+from core.tensors.report import Concern, Measurement, OutputReport
 from core.tensors.slices import SliceSums
 from core.tensors.tolerances import TensorTolerance
+from core.verdict_order import rank
 from core.wording import counted, percent
 
 
@@ -26,7 +28,7 @@ def compare_output(name: str, pairs: Iterable[tuple[Array, Array]], tolerance: T
     for number, (reference, candidate) in enumerate(pairs):
         reference, candidate = np.asarray(reference), np.asarray(candidate)
         if reference.shape != candidate.shape:
-            samples.append(_misshapen(reference, candidate))
+            samples.append(_wrong_shape(reference, candidate))
             continue
         if is_discrete(reference):
             found = measure_integers(reference, candidate, number, tolerance)
@@ -47,12 +49,8 @@ def compare_output(name: str, pairs: Iterable[tuple[Array, Array]], tolerance: T
     concerns += _of_samples(samples, unit_of(total), tolerance)
     if pooled is not None and pooled.elements and len(samples) > 1:
         concerns += [(concern, None) for concern in pooled.concerns(tolerance, unit_of(total))]
-    # Of equally grave concerns the first wins, and the broadest come first.
-    concern, sample = min(
-        concerns,
-        key=lambda entry: get_args(TensorVerdict).index(entry[0].verdict),
-        default=(_match(total, tolerance), None),
-    )
+    # Among concerns with the same verdict the first wins, and those about the whole output come first.
+    concern, sample = min(concerns, key=lambda entry: rank(entry[0].verdict), default=(_match(total, tolerance), None))
     where = f"In sample {sample + 1} of {len(samples)}: " if sample is not None and len(samples) > 1 else ""
     top1, top5 = agreement.shares()
     return OutputReport(
@@ -73,7 +71,7 @@ def compare_output(name: str, pairs: Iterable[tuple[Array, Array]], tolerance: T
     )
 
 
-def _misshapen(reference: Array, candidate: Array) -> Measurement:
+def _wrong_shape(reference: Array, candidate: Array) -> Measurement:
     expected, actual = ("x".join(map(str, array.shape)) or "scalar" for array in (reference, candidate))
     reason = f"The shape is {actual} where the reference has {expected}."
     found = Measurement(concerns=[Concern("wrong", f"gives the shape {actual} instead of {expected}", reason)])

@@ -1,5 +1,7 @@
 """Measure one pair of floating-point tensors: a pass for the sums, then one for single elements."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np
@@ -11,7 +13,7 @@ from core.tensors.tolerances import TensorTolerance
 
 _MASKED = -1e4
 _MASK_FILLS = np.array([_MASKED, -65504, -1e9, -1e10, -1e12, -1e20, -1e30, np.finfo(np.float32).min], np.float32)
-"""What models write over masked logits. Left in, these would drown every real value."""
+"""What models write over masked logits. Left in, these would hide the error of every real value."""
 
 
 def measure_floats(
@@ -26,7 +28,7 @@ def measure_floats(
         terms = np.empty((4, *expected.shape), expected.dtype)
         np.subtract(actual, expected, out=terms[0])
         found.max_abs = max(found.max_abs, float(terms[0].max()), -float(terms[0].min()))
-        for term, values in zip(terms, (terms[0], expected, actual), strict=False):
+        for term, values in zip(terms, (terms[0], expected, actual)):
             np.square(values, out=term)
         np.not_equal(expected, 0, out=terms[3])
         totals = slices.add_window(window, terms)

@@ -1,5 +1,7 @@
 """Measure one pair of integer or boolean tensors, where a value is equal or it is not."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 import numpy as np

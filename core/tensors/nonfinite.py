@@ -1,14 +1,18 @@
 """Count NaN and infinity."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass
+
 import numpy as np
 
 from core.tensors.chunks import Array, windows
-from runners.records import Record
 
 MAX_COLUMNS = 32
 
 
-class NonFinite(Record):
+@dataclass(frozen=True)
+class NonFinite:
     """What one tensor holds besides numbers."""
 
     nan: int = 0

@@ -1,5 +1,7 @@
 """Top-k agreement, for outputs that look like a classifier's."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,7 +29,7 @@ class Agreement:
         if reference.size > MAX_ROWS * shape[-1]:
             return
         self.classes = shape[-1]
-        for expected, actual in zip(reference.reshape(-1, shape[-1]), candidate.reshape(-1, shape[-1]), strict=True):
+        for expected, actual in zip(reference.reshape(-1, shape[-1]), candidate.reshape(-1, shape[-1])):
             if np.isnan(expected).any():
                 continue
             self.rows += 1

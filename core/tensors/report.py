@@ -1,20 +1,19 @@
 """What comparing one output finds."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
 from core.tensors.chunks import Array, Window
-from runners.records import Record
-
-TensorVerdict = Literal["nonfinite", "wrong", "inconclusive", "drift", "match"]
-"""Gravest first."""
+from core.verdict_order import OutputVerdict
 
 WORST_COUNT = 5
 
 
-class Element(Record):
+@dataclass(frozen=True)
+class Element:
     """One place where the two sides differ."""
 
     sample: int
@@ -24,11 +23,12 @@ class Element(Record):
     candidate: int | float
 
 
-class OutputReport(Record):
+@dataclass(frozen=True)
+class OutputReport:
     """One output beside the reference's, over all pictures or iterations."""
 
     name: str
-    verdict: TensorVerdict
+    verdict: OutputVerdict
     reason: str
     """Whole sentences, with the figure and the limit that decided."""
     finding: str
@@ -57,7 +57,7 @@ class OutputReport(Record):
 class Concern:
     """A reason for a verdict other than match."""
 
-    verdict: TensorVerdict
+    verdict: OutputVerdict
     finding: str
     """A verb phrase that "in <output>" can follow."""
     reason: str
@@ -70,13 +70,13 @@ class WorstElements:
     scored: list[tuple[float, Element]] = field(default_factory=list)
 
     def offer(self, scores: Array, window: Window, sample: int, reference: Array, candidate: Array) -> None:
-        """Take in one window's scores, and use them up. The values come from the whole tensors."""
+        """Keep the worst elements of one window. This overwrites `scores`. The values come from the whole tensors."""
         for _ in range(WORST_COUNT):
             place = np.unravel_index(scores.argmax(), scores.shape)
             score = float(scores[place])
             if score <= (self.scored[-1][0] if len(self.scored) == WORST_COUNT else 0):
                 return
-            index = tuple(int(offset) + cut.start for offset, cut in zip(place, window, strict=True))[: reference.ndim]
+            index = tuple(int(offset) + cut.start for offset, cut in zip(place, window))[: reference.ndim]
             ours, theirs = reference[index].item(), candidate[index].item()
             self.add(score, Element(sample=sample, index=index, reference=ours + 0, candidate=theirs + 0))
             scores[place] = 0

@@ -1,5 +1,7 @@
 """Errors by column, channel and row, so that no one of them hides in the average of the rest."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -41,7 +43,7 @@ class _Axis:
         return relative
 
     def limit(self, tolerance: TensorTolerance) -> float:
-        """Rounding errors have a long tail, as in a DETR's unsure queries, so a fault must stand clear of the rest."""
+        """Rounding errors have a long tail, as in a DETR's weak queries, so a fault must be far above the rest."""
         tail = float(self.relative[self.relative < tolerance.wrong].max(initial=0))
         return max(tolerance.wrong, min(10 * tail, tolerance.element, 1.0))
 
@@ -73,7 +75,7 @@ class SliceSums:
                 terms = np.ones(terms.shape[1], terms.dtype) @ terms
         return terms.ravel()
 
-    def add(self, other: "SliceSums") -> None:
+    def add(self, other: SliceSums) -> None:
         """Pool another pair of the same shape."""
         self.elements += other.elements
         for axis, sums in other.sums.items():
@@ -96,11 +98,11 @@ class SliceSums:
                 continue
             relative = axis.relative
             matters = axis.error > tolerance.negligible * unit
-            is_loud = axis.error > tolerance.match * unit
+            is_large = axis.error > tolerance.match * unit
             # Noise only ever adds to a slice, so losing half of it is a fault at any scale.
             collapsed = matters & axis.has_own_scale & (axis.candidate <= axis.reference / 2)
-            far_off = is_loud & (relative >= axis.limit(tolerance)) & ~axis.shares_the_noise(tolerance)
-            drifted = (is_loud & (relative > tolerance.part_match)) | (matters & (relative >= tolerance.wrong))
+            far_off = is_large & (relative >= axis.limit(tolerance)) & ~axis.shares_the_noise(tolerance)
+            drifted = (is_large & (relative > tolerance.part_match)) | (matters & (relative >= tolerance.wrong))
             if collapsed.any():
                 index, where = self._worst(number, collapsed, axis.error)
                 kept = percent(axis.candidate[index] / axis.reference[index])

@@ -1,31 +1,33 @@
 """How far a tensor may be off, for the precision that was really used."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from pydantic import Field, model_validator
-
-from core.models.info import Precision
-from runners.records import Record
+if TYPE_CHECKING:
+    from core.models.info import Precision
 
 
-class TensorTolerance(Record):
+@dataclass(frozen=True)
+class TensorTolerance:
     """Every limit is a share of the reference's size."""
 
-    match: float = Field(ge=0)
+    match: float
     """Relative L2 error up to which an output matches."""
-    wrong: float = Field(gt=0)
+    wrong: float
     """Relative L2 error from which an output or a picture is wrong, and a column that stands clear of the rest."""
-    element: float = Field(default=0.5, gt=0)
+    element: float = 0.5
     """Error from which one element is wrong, beside its own size or that of its surroundings."""
-    flipped: float = Field(default=0.02, ge=0)
+    flipped: float = 0.02
     """Share of an integer or boolean output that may differ without being wrong."""
 
-    @model_validator(mode="after")
-    def _is_ordered(self) -> Self:
+    def __post_init__(self) -> None:
+        if not (self.match >= 0 and self.flipped >= 0 and self.wrong > 0 and self.element > 0):
+            raise ValueError("match and flipped must be 0 or more, and wrong and element must be above 0")
         if self.match > self.wrong:
             raise ValueError("match must not be above wrong")
-        return self
 
     @property
     def part_match(self) -> float:
@@ -39,7 +41,7 @@ class TensorTolerance(Record):
 
     @property
     def negligible(self) -> float:
-        """Below this, values may underflow or be rounding noise through and through."""
+        """Below this, values may underflow or be nothing but rounding noise."""
         return self.match / 100
 
 

@@ -41,7 +41,7 @@ def judge_stop(files: Files, cell: Cell, *, script: bool) -> Judgement | None:
             f"It passed trtdiff's memory limit of {result.memory_limit_mb} MB. Raise memory_limit_mb in the settings."
         )
     if reason := result.not_applicable or outcome.unsupported:
-        return Judgement(verdict="not_applicable", reason=reason, finding="cannot honour the flags")
+        return Judgement(verdict="not_applicable", reason=reason, finding="cannot use these flags")
     if not outcome.ok:
         return _broken(result, _cause(files, result, script), script)
     if script:

@@ -178,8 +178,8 @@ class Detector:
         """Encode one batch."""
         parts = [self.encode(rows) for rows in pictures]
         if self.encode is yolov7_nms:
-            for slot, part in enumerate(parts):
-                part["output"][:, 0] = slot
+            for position, part in enumerate(parts):
+                part["output"][:, 0] = position
         join = np.stack if self.batched else np.concatenate
         tensors = {name: join([part[name] for part in parts]) for name in parts[0]}
         return {name: np.float32(tensor) if tensor.dtype.kind == "f" else tensor for name, tensor in tensors.items()}

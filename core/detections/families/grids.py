@@ -1,28 +1,24 @@
 """Raw YOLO heads: one row for each cell or anchor of a feature pyramid, before NMS."""
 
+from dataclasses import replace
+from typing import Literal
+
 import numpy as np
 
 from core.detections.columns import NMS_IOU, Columns
-from core.detections.evidence import Evidence, are_fractions, strides_for
+from core.detections.decode import strides_for
+from core.detections.evidence import Evidence, are_fractions
 from core.detections.metadata import declared_names
 
 
-def _head(seen: Evidence, *, row_axis: int, first_class: int) -> Columns | None:
+def _head(seen: Evidence, *, row_axis: Literal[1, 2], first_class: int) -> Columns | None:
     """Map centre boxes, objectness if the classes start at 5, and classes. Masks and keypoints come after those."""
     for name in seen.find(None, None, None, named="^output0?$"):
         width = seen.dim(name, 3 - row_axis)
         if width is not None and width > first_class:
-            columns = Columns.model_validate(
-                {
-                    "output": name,
-                    "row_axis": row_axis,
-                    "box_form": "centre",
-                    "score": 4 if first_class == 5 else None,
-                    "classes": (first_class, width),
-                    "nms_iou": NMS_IOU,
-                }
-            )
-            return columns.replace(classes=(first_class, _end_of_classes(seen, columns, first_class, width)))
+            score, classes = 4 if first_class == 5 else None, (first_class, width)
+            columns = Columns(name, row_axis, box_form="centre", score=score, classes=classes, nms_iou=NMS_IOU)
+            return replace(columns, classes=(first_class, _end_of_classes(seen, columns, first_class, width)))
     return None
 
 
@@ -88,7 +84,7 @@ def yolov5(seen: Evidence) -> Columns | None:
     columns = _head(seen, row_axis=1, first_class=5)
     if columns and columns.classes == (5, 6) and "stride" not in seen.model.metadata:
         # YOLOv7, which writes no metadata, leaves the class column of a one-class model untrained.
-        return columns.replace(classes=None)
+        return replace(columns, classes=None)
     return columns
 
 
@@ -110,7 +106,7 @@ def is_yolox_decoded(seen: Evidence, columns: Columns) -> str | None:
 
 def yolox(seen: Evidence) -> Columns | None:
     columns = yolox_decoded(seen)
-    return columns and columns.replace(box_form="grid", units="px")
+    return columns and replace(columns, box_form="grid", units="px")
 
 
 def is_yolox(seen: Evidence, columns: Columns) -> str | None:

@@ -1,6 +1,7 @@
 """Layouts that return boxes, scores and labels in separate tensors."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def _has_scores(seen: Evidence, columns: Columns) -> bool:
 
 def stock_dfine(seen: Evidence) -> Columns | None:
     columns = _three_tensors(seen, 3, vector_rank=2)
-    return columns and columns.replace(graph_nms=seen.uses("NonMaxSuppression"))
+    return columns and replace(columns, graph_nms=seen.uses("NonMaxSuppression"))
 
 
 def is_stock_dfine(seen: Evidence, columns: Columns) -> str | None:
@@ -51,7 +52,7 @@ def is_stock_dfine(seen: Evidence, columns: Columns) -> str | None:
 
 def torchvision(seen: Evidence) -> Columns | None:
     columns = _three_tensors(seen, 2, vector_rank=1)
-    return columns and columns.replace(units="px", graph_nms=True)
+    return columns and replace(columns, units="px", graph_nms=True)
 
 
 def is_torchvision(seen: Evidence, columns: Columns) -> str | None:
@@ -63,7 +64,7 @@ def is_torchvision(seen: Evidence, columns: Columns) -> str | None:
 def deepstream_split(seen: Evidence) -> Columns | None:
     columns = _three_tensors(seen, 3, vector_rank=3)
     nms_iou = None if seen.uses("GridSample") else NMS_IOU
-    return columns and columns.replace(box_form="centre", nms_iou=nms_iou, graph_picks_class=True)
+    return columns and replace(columns, box_form="centre", nms_iou=nms_iou, graph_picks_class=True)
 
 
 def is_deepstream_split(seen: Evidence, columns: Columns) -> str | None:
@@ -78,13 +79,13 @@ def _counted(seen: Evidence) -> Columns | None:
         return None
     counts = [*seen.find(None, named=_COUNT), *seen.find(None, 1, named=_COUNT)]
     count = next((name for name in counts if name not in columns.widths()), None)
-    return columns.replace(count_output=count, graph_nms=True) if count else None
+    return replace(columns, count_output=count, graph_nms=True) if count else None
 
 
 def efficient_nms(seen: Evidence) -> Columns | None:
     """The plugin keeps the model's order of axes, and a model that takes NHWC comes from TensorFlow."""
     columns = _counted(seen)
-    return columns and columns.replace(y_first=seen.channels_last)
+    return columns and replace(columns, y_first=seen.channels_last)
 
 
 def is_efficient_nms(seen: Evidence, columns: Columns) -> str | None:
@@ -97,7 +98,7 @@ def is_efficient_nms(seen: Evidence, columns: Columns) -> str | None:
 
 def tf_ssd(seen: Evidence) -> Columns | None:
     columns = _counted(seen)
-    return columns and columns.replace(y_first=True, units="norm")
+    return columns and replace(columns, y_first=True, units="norm")
 
 
 def is_tf_ssd(seen: Evidence, columns: Columns) -> str | None:
@@ -137,7 +138,7 @@ def softmax_detr(seen: Evidence) -> Columns | None:
 
 def sigmoid_detr(seen: Evidence) -> Columns | None:
     columns = softmax_detr(seen)
-    return columns and columns.replace(activation="sigmoid", every_class=True)
+    return columns and replace(columns, activation="sigmoid", every_class=True)
 
 
 def _is_detr(seen: Evidence, columns: Columns) -> bool:

@@ -1,9 +1,11 @@
 """Layouts whose finished rows come in one tensor. Most share the shape [batch, 300, 6]."""
 
 import re
+from dataclasses import replace
 
 from core.detections.columns import NMS_IOU, Columns
-from core.detections.evidence import Evidence, strides_for
+from core.detections.decode import strides_for
+from core.detections.evidence import Evidence
 from core.detections.metadata import declared_names, export_argument
 
 _ULTRALYTICS_MIN_SCORE = 0.25
@@ -66,7 +68,8 @@ def embedded_nms(seen: Evidence) -> Columns | None:
     if columns is None:
         return None
     is_ultralytics = "task" in seen.model.metadata or columns.output == "output0"
-    return columns.replace(
+    return replace(
+        columns,
         graph_nms=True,
         graph_picks_class=True,
         graph_nms_iou=_recorded(seen, "iou"),
@@ -101,7 +104,7 @@ def is_rtdetr_top(seen: Evidence, columns: Columns) -> str | None:
         return None
     if is_ultralytics_rtdetr(seen) and (fits or (fits is None and seen.width(columns) == 6)):
         return "The model is an Ultralytics RT-DETR, and the six columns end in a score and a class."
-    if fits and not seen.bears_out(columns.replace(box_form="corners")):
+    if fits and not seen.bears_out(replace(columns, box_form="corners")):
         return "Each row holds a centre and a size within 0..1, a score and a whole-number class."
     return None
 

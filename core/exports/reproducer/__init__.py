@@ -1,1 +1,1 @@
-"""The programs that a bundle carries. They run on Python 3.10 with NumPy, away from trtdiff."""
+"""The program that a bundle carries. It runs on Python 3.8 with NumPy 1.17, without trtdiff."""

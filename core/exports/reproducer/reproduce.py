@@ -18,17 +18,26 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, Dict, NoReturn, Tuple
 
 import numpy as np
 
-Json = dict[str, Any]
-Outcome = tuple[str, str]
+HERE = Path(__file__).resolve().parent
+sys.dont_write_bytecode = True
+sys.path.insert(0, str(HERE / "judge"))
+
+from core.errors import Refused
+from core.inputs.trtexec_export import parse_trtexec_export
+from core.judge.frames import Inference, LazyOutputs
+from core.judge.outputs import judge_outputs
+from core.judge.task import Task, Tolerances
+from core.verdict_order import BAD
+
+Json = Dict[str, Any]
+Outcome = Tuple[str, str]
 """A verdict and its reason."""
 
-HERE = Path(__file__).resolve().parent
 MODULES = {"tensorrt": "tensorrt", "rtx": "tensorrt_rtx", "ort": "onnxruntime"}
-FAULTS = ("crashed", "timeout", "failed", "nonfinite", "wrong")
 
 
 def stop(message: str) -> NoReturn:
@@ -57,8 +66,8 @@ def nearest_cases(cases: list[Json], version: str) -> list[Json]:
     release = [int(number) for number in re.findall(r"\d+", version)[:2]]
 
     def distance(case: Json) -> tuple[list[int], bool]:
-        gaps = [abs(ours - theirs) for ours, theirs in zip(release, case["release"], strict=False)]
-        return gaps, case["verdict"] not in FAULTS
+        gaps = [abs(ours - theirs) for ours, theirs in zip(release, case["release"])]
+        return gaps, case["verdict"] not in BAD
 
     rows = dict.fromkeys(case["flags"] for case in cases)
     return [min((case for case in cases if case["flags"] == row), key=distance) for row in rows]
@@ -93,13 +102,13 @@ def run_script(plan: Json, case: Json, folder: Path) -> Outcome:
     return ended_badly(status, "run") or ("failed" if status else "passed", f"It exited with {status}.")
 
 
-def lay_out_batch(plan: Json, case: Json, slots: list[int], stem: Path) -> dict[str, str]:
+def lay_out_batch(plan: Json, case: Json, samples: list[int], stem: Path) -> dict[str, str]:
     feeds = {}
-    for position, (name, file) in enumerate(plan["samples"][slots[0]].items()):
+    for number, (name, file) in enumerate(plan["samples"][samples[0]].items()):
         feeds[name] = str(HERE / file)
-        if len(slots) > 1 and name in case["stacked"]:
-            feeds[name] = f"{stem}-{position}.npy"
-            np.save(feeds[name], np.concatenate([np.load(HERE / plan["samples"][slot][name]) for slot in slots]))
+        if len(samples) > 1 and name in case["stacked"]:
+            feeds[name] = f"{stem}-{number}.npy"
+            np.save(feeds[name], np.concatenate([np.load(HERE / plan["samples"][at][name]) for at in samples]))
     return feeds
 
 
@@ -115,7 +124,7 @@ def run_model(plan: Json, case: Json, folder: Path, product: str, model: Path | 
         "settings": case["settings"],
         "plugin_files": [str(HERE / name) for name in case["plugin_files"]],
         "profile": case["profile"],
-        "batches": [lay_out_batch(plan, case, slots, folder / f"input-{at}") for at, slots in enumerate(batches)],
+        "batches": [lay_out_batch(plan, case, samples, folder / f"input-{at}") for at, samples in enumerate(batches)],
     }
     (folder / "job.json").write_text(json.dumps(job, indent=1), encoding="utf-8")
     status = launch([str(HERE / "worker.py"), "."], folder, case["timeout_s"])
@@ -130,9 +139,9 @@ def run_model(plan: Json, case: Json, folder: Path, product: str, model: Path | 
     if not batches:
         return "built", f"The numbers could not be checked: {why_not_run or 'the flags skip inference'}."
     run = []
-    for index, (slots, event) in enumerate(zip(batches, events["outputs"], strict=True)):
+    for index, (samples, event) in enumerate(zip(batches, events["outputs"])):
         saved = folder / "result" / "outputs" / str(index)
-        run.append((slots, {name: np.load(saved / f"{at}.npy") for at, name in enumerate(event["names"])}))
+        run.append(mapped(samples, {name: str(saved / f"{at}.npy") for at, name in enumerate(event["names"])}))
     return judge(plan, case, run)
 
 
@@ -152,32 +161,29 @@ def failure(plan: Json, events: dict[str, list[Json]], status: int | None) -> Ou
     return ended_badly(status, stage) or ("unavailable" if ours else "failed", f"At the stage {stage}: {error[:300]}")
 
 
-def judge(plan: Json, case: Json, run: list[tuple[list[int], Json]]) -> Outcome:
-    sys.dont_write_bytecode = True
-    sys.path.insert(0, str(HERE / "judge"))
-    importlib.import_module("core.exports.reproducer.stand_ins").install()
-    from core.exports.reproducer.checks import check
-
-    reference = [
-        (batch["samples"], {name: np.load(HERE / file) for name, file in batch["outputs"].items()})
-        for batch in case["reference"]
-    ]
-    return check(plan, case, run, reference)
+def mapped(samples: list[int], files: dict[str, str]) -> Inference:
+    return Inference(samples, LazyOutputs(files, lambda file: np.load(HERE / file, mmap_mode="r")))
 
 
-def read_export(path: Path) -> Json:
-    """Read what --exportOutput writes. Its bare nan and inf are not JSON."""
-    spellings = {"nan": "NaN", "-nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+def judge(plan: Json, case: Json, run: list[Inference]) -> Outcome:
+    reference = [mapped(batch["samples"], batch["outputs"]) for batch in case["reference"]]
+    found = judge_outputs(run, reference, Task.from_dict(plan["task"]), Tolerances.from_dict(case["tolerances"]))
+    if not found.detections:
+        return found.verdict, found.reason
+    best = "" if found.detections.max_score is None else f", max {found.detections.max_score:.4f}"
+    return found.verdict, f"{found.detections.detections} detections{best}. {found.reason}"
+
+
+def check_export(plan: Json, case: Json, path: Path) -> Outcome:
+    if not case.get("trtexec_batch"):
+        stop(f"Cell {case['cell']} makes no inference, so it has no outputs to check.")
     try:
-        text = re.sub(r'"[^"]*"|-?nan|-?inf', lambda word: spellings.get(word[0], word[0]), path.read_text("utf-8"))
-        return {
-            output["name"]: np.array(output["values"], float).reshape(
-                [int(size) for size in output["dimensions"].split("x") if size]
-            )
-            for output in json.loads(text, strict=False)
-        }
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        outputs = parse_trtexec_export(path.read_text("utf-8"), path.name, plan["task"]["output_names"])
+    except (OSError, ValueError, Refused) as error:
         stop(f"{path} cannot be read as the file of --exportOutput: {error}")
+    if not outputs:
+        stop(f"{path} holds no outputs. Give the file that --exportOutput wrote.")
+    return judge(plan, case, [Inference(case["trtexec_batch"], outputs)])
 
 
 def run_cases(plan: Json, cases: list[Json], options: argparse.Namespace) -> list[tuple[Json, Outcome]]:
@@ -213,7 +219,7 @@ def print_table(plan: Json, results: list[tuple[Json, Outcome]]) -> None:
                 word, _, detail = other["recorded"].partition(": ")
                 rows.append([case["flags"], f"{other['runner']} (recorded)", word, detail])
         plain = "".join(char if char.isprintable() else " " for char in reason)
-        rows.append([case["flags"], "here", verdict.upper() if verdict in FAULTS else verdict, plain])
+        rows.append([case["flags"], "here", verdict.upper() if verdict in BAD else verdict, plain])
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
     print()
     for row in rows:
@@ -221,22 +227,20 @@ def print_table(plan: Json, results: list[tuple[Json, Outcome]]) -> None:
     print()
 
 
-def left_open(plan: Json, case: Json, verdict: str) -> bool:
-    """Whether this try stopped short of the place where its flag set went wrong."""
-    stages = {
-        other["stage"] for other in plan["cases"] if other["flags"] == case["flags"] and other["verdict"] in FAULTS
-    }
+def is_unchecked(plan: Json, case: Json, verdict: str) -> bool:
+    """Whether this run ended before the stage at which its flag set went wrong, or had nothing to judge by."""
+    stages = {other["stage"] for other in plan["cases"] if other["flags"] == case["flags"] and other["verdict"] in BAD}
     if verdict in ("built", "inconclusive"):
-        return bool(stages - {"parse", "build"})
+        return bool(stages - {"parse", "build"}) or (verdict == "inconclusive" and not stages)
     return verdict == "unavailable" or (verdict == "not applicable" and bool(stages))
 
 
 def conclude(plan: Json, results: list[tuple[Json, Outcome]]) -> int:
     verdicts = {verdict for _, (verdict, _) in results}
-    if verdicts & set(FAULTS):
+    if verdicts & set(BAD):
         print("The fault is there.")
         return 1
-    if any(left_open(plan, case, verdict) for case, (verdict, _) in results):
+    if any(is_unchecked(plan, case, verdict) for case, (verdict, _) in results):
         print("It could not be checked here whether the fault is there.")
         return 3
     print("No fault was found." + " The engine builds, and its numbers were not checked." * ("built" in verdicts))
@@ -258,10 +262,8 @@ def main() -> int:
         stop(f"There is no such cell to repeat. The bundle has: {[case['cell'] for case in plan['cases']]}.")
     print(f"Reported: {plan['finding']}")
     if options.check:
-        case = min(cases, key=lambda case: case["verdict"] not in FAULTS)
-        if not case.get("trtexec_batch"):
-            stop(f"Cell {case['cell']} makes no inference, so it has no outputs to check.")
-        results = [(case, judge(plan, case, [(case["trtexec_batch"], read_export(options.check))]))]
+        case = min(cases, key=lambda case: case["verdict"] not in BAD)
+        results = [(case, check_export(plan, case, options.check))]
     else:
         results = run_cases(plan, cases, options)
     print_table(plan, results)

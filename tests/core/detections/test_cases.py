@@ -7,8 +7,10 @@ import onnxruntime
 import pytest
 
 from core.detections.decode import decode
-from core.detections.judge import counts_by_threshold, judge_detections, pair_up
+from core.detections.judge import count_detections, judge_detections
+from core.detections.pairs import pair_up
 from core.detections.recognise import preset_for, recognise
+from core.detections.tolerances import TOLERANCES
 from core.models.inspect import inspect_model
 from tests.paths import CASES
 
@@ -52,7 +54,7 @@ def test_the_fused_model_gets_the_reports_recipe(model):
     ],
 )
 def test_each_row(sides, precision, name, verdict, detections, lost, extra, max_score, finding):
-    report = judge_detections(*sides(name), 0.45, precision, SIZE)
+    report = judge_detections(*sides(name), 0.45, TOLERANCES[precision], SIZE)
     assert (report.verdict, report.finding, report.reference_detections) == (verdict, finding, 12)
     assert (report.detections, report.lost, report.extra) == (detections, lost, extra)
     assert report.max_score == pytest.approx(max_score, abs=1e-4)
@@ -60,7 +62,7 @@ def test_each_row(sides, precision, name, verdict, detections, lost, extra, max_
 
 def test_a_crushed_detection_is_found_below_the_threshold(sides):
     (reference,), (crushed,) = sides("crushed")
-    best = pair_up(reference, crushed, 0.45, "fp16", SIZE)[0]
+    best = pair_up(reference, crushed, 0.45, TOLERANCES["fp16"], SIZE)[0]
     assert (best.kind, round(best.reference.score, 2), round(best.candidate.score, 2)) == ("lost", 0.92, 0.31)
     assert best.iou > 0.999
-    assert counts_by_threshold([reference, crushed], [0, 0.45, 0.95]) == [600, 12, 0]
+    assert [count_detections([reference, crushed], threshold) for threshold in (0, 0.45, 0.95)] == [600, 12, 0]

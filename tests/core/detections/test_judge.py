@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 from core.detections.boxes import Detections
 from core.detections.columns import Columns
-from core.detections.decode import decode
-from core.detections.judge import DetectionReport, judge_detections, pair_up
-from core.detections.layouts import Decoder
+from core.detections.decode import Decoder, decode
+from core.detections.judge import judge_detections
+from core.detections.pairs import pair_up
 from core.detections.tolerances import TOLERANCES
+from tests.rigs.stored import through_json
 
 # The collector may come upon another test's leftovers at any time.
 pytestmark = pytest.mark.filterwarnings("error", "default::ResourceWarning")
@@ -35,7 +36,7 @@ def decoded(rows, **columns):
 
 
 def judged(reference, candidate, threshold=0.45, precision="fp16"):
-    return judge_detections([reference], [candidate], threshold, precision, SIZE)
+    return judge_detections([reference], [candidate], threshold, TOLERANCES[precision], SIZE)
 
 
 def crowd(seed):
@@ -87,7 +88,7 @@ def test_removing_a_confident_detection_is_always_wrong(seed, threshold, precisi
 def test_every_detection_is_in_exactly_one_pair(seed, threshold, precision):
     ours, rng = crowd(seed)
     theirs = ours + rng.normal(size=ours.shape) * [3, 3, 3, 3, 0.1, 0.5]
-    pairs = pair_up(table(ours), table(theirs), threshold, precision, SIZE)
+    pairs = pair_up(table(ours), table(theirs), threshold, TOLERANCES[precision], SIZE)
     for rows, side in ((ours, "reference"), (theirs, "candidate")):
         paired = [row.score for pair in pairs if (row := getattr(pair, side)) and row.score >= threshold]
         assert sorted(paired) == sorted(rows[rows[:, 4] >= threshold, 4])
@@ -118,15 +119,17 @@ def test_a_box_that_collapses_or_turns_inside_out_is_wrong(box):
 
 def test_a_mild_fault_in_one_picture_is_not_averaged_away():
     healthy, faulty = table(spread()), table(spread() - [0, 0, 0, 0, 0.07, 0])
-    report = judge_detections([healthy] * 5, [healthy] * 3 + [faulty, healthy], 0.45, "fp16", SIZE)
+    report = judge_detections([healthy] * 5, [healthy] * 3 + [faulty, healthy], 0.45, TOLERANCES["fp16"], SIZE)
     assert (report.verdict, report.finding) == ("wrong", "lowers most scores by about 0.07 in picture 4")
     assert [picture.index for picture in report.pictures] == [3, 0, 1, 2, 4]
-    assert DetectionReport.model_validate_json(report.model_dump_json()) == report
+    assert through_json(report) == report
 
 
 def test_totals_cover_all_pictures_and_the_worst_comes_first():
     full, empty = table(spread()), table([])
-    report = judge_detections([empty, full, full, empty], [empty, table(spread(10)), empty, full], 0.45, "fp16", SIZE)
+    report = judge_detections(
+        [empty, full, full, empty], [empty, table(spread(10)), empty, full], 0.45, TOLERANCES["fp16"], SIZE
+    )
     assert report.finding == "loses 14 of 24 detections and invents 12 detections"
     assert [picture.index for picture in report.pictures] == [2, 3, 1, 0]
 

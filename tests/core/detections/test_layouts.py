@@ -1,5 +1,7 @@
 """Every layout, under every kind of fault."""
 
+import json
+from dataclasses import asdict
 from functools import cache
 
 import numpy as np
@@ -7,9 +9,11 @@ import pytest
 
 from core.detections.decode import Undecodable, decode
 from core.detections.judge import judge_detections
-from core.detections.layouts import LAYOUTS, Decoder
+from core.detections.layouts import LAYOUTS
 from core.detections.recognise import decoder_named, preset_for, recognise
+from core.detections.tolerances import TOLERANCES
 from tests.rigs.detectors import DETECTORS, SIZE, objects
+from tests.rigs.stored import through_json
 
 # The collector may come upon another test's leftovers at any time.
 pytestmark = pytest.mark.filterwarnings("error", "default::ResourceWarning")
@@ -24,7 +28,7 @@ def decoder_of(layout):
 def judged(layout, outputs):
     decoder = decoder_of(layout)
     reference = decode(decoder, DETECTORS[layout].outputs(objects()), 1, SIZE)
-    return judge_detections(reference, decode(decoder, outputs, 1, SIZE), 0.45, "fp16", SIZE)
+    return judge_detections(reference, decode(decoder, outputs, 1, SIZE), 0.45, TOLERANCES["fp16"], SIZE)
 
 
 def changed(index, by):
@@ -50,10 +54,10 @@ FAULTS = {
 
 
 @every_layout
-def test_is_recognised_and_decodes_each_slot(layout):
+def test_is_recognised_and_decodes_each_position(layout):
     detector, decoder = DETECTORS[layout], decoder_of(layout)
     assert decoder.layout == layout
-    assert Decoder.model_validate_json(decoder.model_dump_json()) == decoder
+    assert through_json(decoder) == decoder
     pictures = [objects()] if layout == "torchvision" else [objects(), objects(shift=9)[:5]]
     for expected, found in zip(
         pictures, decode(decoder, detector.outputs(*pictures), len(pictures), SIZE), strict=True
@@ -71,7 +75,7 @@ def test_preset_follows_from_the_signature(layout):
 @every_layout
 def test_can_be_chosen_by_name_or_spelled_as_columns(layout):
     detector, columns = DETECTORS[layout], decoder_of(layout).columns
-    for text in (layout, columns.as_text()):
+    for text in (layout, "columns:" + json.dumps(asdict(columns))):
         assert decoder_named(text, detector.model, detector.outputs(objects()), SIZE).columns == columns
     assert decoder_named(layout, detector.model, None, SIZE).columns == columns
 
@@ -124,4 +128,4 @@ def test_a_missing_or_misshapen_output_is_named(layout):
 @every_layout
 def test_an_empty_scene_is_inconclusive(layout):
     nothing = decode(decoder_of(layout), DETECTORS[layout].outputs(objects()[:0]), 1, SIZE)
-    assert judge_detections(nothing, nothing, 0.45, "fp16", SIZE).verdict == "inconclusive"
+    assert judge_detections(nothing, nothing, 0.45, TOLERANCES["fp16"], SIZE).verdict == "inconclusive"

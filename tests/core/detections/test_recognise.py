@@ -144,6 +144,8 @@ def test_columns_can_be_mapped_by_hand(text, table):
         ("columns:x1,y1,x2,y2,score;nms=7", "nms_iou"),
         ("columns:x1,y1,x2,y2,score;fast", "option 'fast'"),
         ('columns:{"scores": 4}', "scores"),
+        ('columns:{"score": -1}', "cannot be negative"),
+        ('columns:{"score": 4, "row_axis": 3}', "row_axis"),
         ("columns:{", "Invalid JSON"),
     ],
 )

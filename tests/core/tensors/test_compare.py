@@ -6,9 +6,9 @@ import pytest
 from core.inputs.trtexec_export import parse_trtexec_export
 from core.tensors import chunks
 from core.tensors.compare import compare_output
-from core.tensors.report import OutputReport
 from core.tensors.tolerances import TOLERANCES
 from tests.paths import CASES
+from tests.rigs.stored import through_json
 
 
 def normal(*shape, seed=0):
@@ -194,7 +194,7 @@ NAN, INF = np.nan, np.inf
 def test_edge_cases(reference, candidate, verdict):
     report = judge(reference, candidate)
     assert report.verdict == verdict
-    assert OutputReport.model_validate_json(report.model_dump_json()) == report
+    assert through_json(report) == report
 
 
 def test_nothing_to_compare_is_not_a_match():

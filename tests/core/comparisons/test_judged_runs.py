@@ -100,7 +100,7 @@ def test_a_fixed_batch_is_filled(bench, tmp_path):
     assert judged.of(judged.comparison.matrix[0]).outputs[0].compared == 5 * 3 * 32 * 32
 
 
-def test_the_batch_check_catches_a_slot_that_differs_while_the_first_matches(bench, tmp_path):
+def test_the_batch_check_catches_a_position_that_differs_while_the_first_matches(bench, tmp_path):
     nodes, weights = [node("CumSum", ["images", "axis"], ["y"])], [constant("axis", 0, np.int64)]
     model = picture_model(tmp_path / "m.onnx", nodes, ["n", 3, 32, 32], weights)
     flags = ["--shapes=images:4x3x32x32"]

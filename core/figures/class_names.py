@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from core.detections.layouts import Decoder
+from core.detections.decode import Decoder
 from core.detections.metadata import declared_names
 from core.models.info import ModelInfo
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from core.tensors.error_map import error_map
+from core.figures.error_map import error_map
 
 
 @pytest.mark.parametrize(("shape", "index"), [((1, 3, 600, 1001), (0, 2, 599, 8)), ((600, 1001, 3), (599, 8, 2))])
