@@ -133,7 +133,7 @@ def _change(a: Sequence[Layer], b: Sequence[Layer]) -> Change:
 
 
 def compare_layers(a: Sequence[Layer], b: Sequence[Layer]) -> list[LayerRow]:
-    """Align two engines by ONNX nodes, in the first one's order. A row shows its gravest change."""
+    """Align two engines by ONNX nodes, in the first one's order. A row shows its most serious change."""
     layers, rows = [*a, *b], []
     for group in _groups(layers):
         left = tuple(layers[position] for position in group if position < len(a))
