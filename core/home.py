@@ -53,7 +53,7 @@ class Home:
     @property
     def migration_note(self) -> str | None:
         """Say so if results lie in the SQLite file while the settings name PostgreSQL."""
-        if self.settings.has_workers and self.sqlite_file.exists():
+        if self.settings.is_team and self.sqlite_file.exists():
             return f"The comparisons in {self.sqlite_file} are not in the team's database yet. Run: trtdiff migrate"
         return None
 

@@ -1,4 +1,4 @@
-"""The launcher for a Docker image, on a local or remote engine. No other module imports the Docker SDK."""
+"""The launcher for a Docker image, on a local or remote Docker host. No other module imports the Docker SDK."""
 
 import contextlib
 import http.client
@@ -36,7 +36,7 @@ VOLUME, JOB_FOLDER = "/trtdiff", "job"
 CALL_TIMEOUT_S, TRANSFER_TIMEOUT_S, HEARTBEAT_S = 30, 900, 10
 BACKLOG_ITEMS = 256
 ENTRYPOINT = ("/bin/sh", "-c", 'exec python3 "$@" 2>&1', "sh")
-"""The engine carries standard output and error apart, which would shuffle the lines of a log."""
+"""The Docker host carries standard output and error apart, which would shuffle the lines of a log."""
 ENGINE_ERRORS = (
     DockerException,
     requests.RequestException,
@@ -52,24 +52,24 @@ ENGINE_ERRORS = (
 
 class Client(docker.APIClient):
     def merge_environment_settings(self, *arguments: Any, **options: Any) -> Any:
-        """Ignore REQUESTS_CA_BUNDLE and the proxy variables, which would overrule the engine's own ca.pem."""
+        """Ignore REQUESTS_CA_BUNDLE and the proxy variables, which would overrule the Docker host's own ca.pem."""
         self.trust_env = False
         return super().merge_environment_settings(*arguments, **options)
 
 
 @contextlib.contextmanager
 def connect(site: Site) -> Iterator[Client]:
-    """Yield a client of the site's engine. Whatever goes wrong with the engine becomes RunnerUnavailable."""
+    """Yield a client of the site's Docker host. Whatever goes wrong with the Docker host becomes RunnerUnavailable."""
     try:
         client = Client(site.docker_url, timeout=CALL_TIMEOUT_S, tls=_tls(site))
     except (*ENGINE_ERRORS, OSError) as error:
-        raise RunnerUnavailable(f"The Docker engine at {site.docker_url} does not answer: {_cause(error)}.") from error
+        raise RunnerUnavailable(f"The Docker host at {site.docker_url} does not answer: {_cause(error)}.") from error
     try:
         yield client
     except APIError as error:
         raise RunnerUnavailable(_explain_refusal(site, str(error.explanation))) from error
     except ENGINE_ERRORS as error:
-        raise RunnerUnavailable(f"The Docker engine at {site.docker_url} went away: {_cause(error)}.") from error
+        raise RunnerUnavailable(f"The Docker host at {site.docker_url} went away: {_cause(error)}.") from error
     finally:
         client.close()
 
@@ -91,10 +91,10 @@ def _cause(error: BaseException) -> str:
 def _explain_refusal(site: Site, explanation: str) -> str:
     if "could not select device driver" in explanation or "failed to discover GPU vendor" in explanation:
         return (
-            f"The Docker engine at {site.docker_url} cannot give a container a GPU. Install the NVIDIA Container "
-            "Toolkit on its host and restart the engine, or install the runner with --via venv."
+            f"The Docker host at {site.docker_url} cannot give a container a GPU. Install the NVIDIA Container "
+            "Toolkit on its host and restart Docker, or install the runner with --via venv."
         )
-    return f"The Docker engine at {site.docker_url} refused: {explanation}"
+    return f"The Docker host at {site.docker_url} refused: {explanation}"
 
 
 def image_id(client: Client, image: str) -> str | None:
@@ -183,7 +183,7 @@ class ContainerLauncher:
                 client.timeout = CALL_TIMEOUT_S
                 return _run(client, container, launch, on_output, should_stop)
             finally:
-                # An engine that has gone keeps its container until the next sweep.
+                # A Docker host that has gone keeps its container until the next sweep.
                 with contextlib.suppress(*ENGINE_ERRORS):
                     _remove(client, container)
 
@@ -224,7 +224,7 @@ class ContainerLauncher:
             )
         except ImageNotFound as error:
             raise RunnerUnavailable(
-                f"The runner's image is no longer on the Docker engine at {self.site.docker_url}. "
+                f"The runner's image is no longer on the Docker host at {self.site.docker_url}. "
                 "Install the runner again."
             ) from error
         return str(created["Id"])
@@ -242,7 +242,7 @@ def _gpu_options(client: Client, gpu: str | None) -> dict[str, Any]:
 def _run(
     client: Client, container: str, launch: Launch, on_output: Callable[[bytes], None], should_stop: Callable[[], bool]
 ) -> Exit:
-    # Attached before the start, since the engine keeps no log to catch up from.
+    # Attached before the start, since the Docker host keeps no log to catch up from.
     with polled(client, lambda: _frames(client.attach_socket(container))) as output:
         client.start(container)
         ended_by_us = _follow(client, container, output, launch.limits.timeout_s, on_output, should_stop)

@@ -1,4 +1,4 @@
-"""What this machine can do, and what would mend the rest."""
+"""What this machine can do, and what would fix the rest."""
 
 import secrets
 import shutil
@@ -68,7 +68,9 @@ def _driver_runs(driver: str, cuda: int | None) -> bool:
 def _check_docker(site: Site, has_gpu: bool) -> list[Check]:
     fix = "For containers, start Docker and join the group that may use its socket, or set DOCKER_HOST."
     if not docker_answers(site):
-        detail = f"No engine answers at {site.docker_url}. Runners go into Python environments, which are no sandbox."
+        detail = (
+            f"No Docker host answers at {site.docker_url}. Runners go into Python environments, which are no sandbox."
+        )
         return [Check(name="Docker", status="warn", detail=detail, fix=fix)]
     from runners.container import connect
     from runners.images import gives_gpus
@@ -79,12 +81,12 @@ def _check_docker(site: Site, has_gpu: bool) -> list[Check]:
         has_toolkit = gives_gpus(site)
     except RunnerUnavailable as error:
         return [Check(name="Docker", status="warn", detail=str(error), fix=fix)]
-    checks = [Check(name="Docker", status="ok", detail=f"Engine {version} at {site.docker_url}.")]
+    checks = [Check(name="Docker", status="ok", detail=f"Docker {version} at {site.docker_url}.")]
     name = "NVIDIA Container Toolkit"
     if has_toolkit:
-        return [*checks, Check(name=name, status="ok", detail="The engine can give containers a GPU.")]
+        return [*checks, Check(name=name, status="ok", detail="The Docker host can give containers a GPU.")]
     detail = "Not found, so containers get no GPU." + (" New runners go into Python environments." if has_gpu else "")
-    fix = "Install it, run `nvidia-ctk runtime configure --runtime=docker`, and restart the engine."
+    fix = "Install it, run `nvidia-ctk runtime configure --runtime=docker`, and restart Docker."
     return [*checks, Check(name=name, status="warn", detail=detail, fix=fix)]
 
 
@@ -122,7 +124,7 @@ def _check_runner(catalog: Catalog, site: Site, installation: Installation, gpus
         fix = f"Use {twin.runner.id}, or a newer driver." if twin and runner.cuda == 13 else "Install a newer driver."
         return Check(name=name, status="fail", detail=f"{what} needs a driver for CUDA {runner.cuda}.", fix=fix)
     # What needs a GPU is known only from the test at installation.
-    if installation.self_test and installation.self_test.ran and runner.product != "ort":
+    if installation.self_test and installation.self_test.ran and runner.uses_gpu:
         test = installation.self_test
     if not test.ok:
         detail = f"{what} failed its self-test at the {test.stage} stage. {test.problem}"

@@ -1,4 +1,4 @@
-"""The GPUs of this machine, and those behind a Docker engine. CUDA is only ever loaded in a child."""
+"""The GPUs of this machine, and those behind a Docker host. CUDA is only ever loaded in a child."""
 
 import functools
 import json
@@ -30,7 +30,7 @@ def local_gpus() -> list[Gpu]:
 
 
 def docker_gpus(launcher: Launcher) -> list[Gpu]:
-    """Return the GPUs behind a Docker engine, given the launcher of any runner that is installed on it."""
+    """Return the GPUs behind a Docker host, given the launcher of any runner that is installed on it."""
     return [Gpu.model_validate(gpu) for gpu in probe(launcher, "gpus", gpu=ALL_GPUS)]
 
 

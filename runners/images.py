@@ -128,7 +128,7 @@ def _relay(
     image, step, stopped_at = "", None, None
     with polled(client, request) as events:
         for event in events:
-            # Hanging up would leave the engine at work while we prune. A build whose step is killed ends in order.
+            # Hanging up would leave the Docker host at work while we prune. A build whose step is killed ends in order.
             if stopped_at or transcript.should_stop():
                 stopped_at = stopped_at or time.monotonic()
                 if time.monotonic() - stopped_at > STOP_GRACE_S:
@@ -177,7 +177,7 @@ def remove_image(site: Site, entry: Entry) -> None:
 
 
 def gives_gpus(site: Site) -> bool:
-    """Whether the engine's host seems to have the NVIDIA Container Toolkit."""
+    """Whether the Docker host seems to have the NVIDIA Container Toolkit."""
     with connect(site) as client:
         facts = client.info()
     if "nvidia" in facts["Runtimes"] or any("nvidia" in str(device) for device in facts.get("DiscoveredDevices") or ()):

@@ -91,15 +91,15 @@ def _choose_way(site: Site, entry: Entry, via: str | None, gpu: str | None) -> V
     if entry.own:
         return ways[0]
     if via is None:
-        needs_gpu = gpu is not None and entry.runner.product != "ort"
-        return "docker" if site.containers_only or _engine_suits(site, needs_gpu) else "venv"
+        needs_gpu = gpu is not None and entry.runner.uses_gpu
+        return "docker" if site.containers_only or _docker_suits(site, needs_gpu) else "venv"
     for way in ways:
         if way == via:
             return way
     raise RunnerUnavailable(f"A runner is installed via docker or venv, not {via!r}.")
 
 
-def _engine_suits(site: Site, needs_gpu: bool) -> bool:
+def _docker_suits(site: Site, needs_gpu: bool) -> bool:
     try:
         return docker_answers(site) and (images.gives_gpus(site) or not needs_gpu)
     except RunnerUnavailable:
@@ -190,7 +190,7 @@ def _tidy(site: Site, entry: Entry, way: Via) -> None:
                 shutil.rmtree(environment, ignore_errors=True)
     elif way in IN_CONTAINERS and docker_answers(site):
         sweep(site, _launch_name(site, entry))
-        with contextlib.suppress(RunnerUnavailable):  # The engine prunes for one client at a time.
+        with contextlib.suppress(RunnerUnavailable):  # The Docker host prunes for one client at a time.
             images.prune_images(site, entry)
     with contextlib.suppress(OSError):
         folder.rmdir()

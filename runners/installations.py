@@ -50,7 +50,7 @@ def ways_to_install(entry: Entry) -> tuple[Via, ...]:
 
 
 def record_path(site: Site, entry: Entry, via: Via) -> Path:
-    """One folder serves several engines, and several homes whose own entries may share an id."""
+    """One folder serves several Docker hosts, and several homes whose own entries may share an id."""
     source = digest(entry.own and entry.own.replace(label=None), site.docker_url if via in IN_CONTAINERS else None)
     return Path(site.folder, entry.runner.id, f"{via}-{source[:12]}.json")
 

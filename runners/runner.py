@@ -29,3 +29,8 @@ class Runner(Record):
     @property
     def release(self) -> tuple[int, ...]:
         return release_of(self.version)
+
+    @property
+    def uses_gpu(self) -> bool:
+        """Whether it builds an engine and runs it on a GPU. ONNX Runtime runs the graph itself, on the CPU."""
+        return self.product != "ort"

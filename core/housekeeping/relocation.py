@@ -18,7 +18,7 @@ def relocate(home: Home) -> tuple[int, int]:
     settings = home.settings
     if not settings.files_url:
         raise Refused(f"There is nowhere to copy the files to. Set database_url and files_url in {home.settings_file}.")
-    if not (settings.has_workers and home.sqlite_file.exists()):
+    if not (settings.is_team and home.sqlite_file.exists()):
         return 0, _copy_files(home)
     old = Database(f"sqlite:///{home.sqlite_file}", home.folder("locks"))
     if job_process_runs(home) and old.rows(sa.select(jobs.c.id).where(UNFINISHED).limit(1)):

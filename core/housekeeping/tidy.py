@@ -46,7 +46,7 @@ def remove_unnamed_files(home: Home, released: Mapping[str, float] | None = None
                 limits |= {sha: max(build.used_at, limits.get(sha, 0)) for sha in hashes_in(build)}
             else:
                 named |= hashes_in(build)
-        ours = stored.keys() & limits.keys() if home.files.shared and not home.settings.has_workers else stored.keys()
+        ours = stored.keys() & limits.keys() if home.files.shared and not home.settings.is_team else stored.keys()
         limits = {sha: max(limits.get(sha, 0), stale_at) for sha in ours - named}
         expired = {sha for sha, limit in limits.items() if stored[sha].used_at <= limit}
         _forget_memos(home, expired)

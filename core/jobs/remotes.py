@@ -1,4 +1,4 @@
-"""The Docker engines that the settings file names. Asking one for its GPUs takes a container, so the answer is kept."""
+"""The Docker hosts that the settings file names. Asking one for its GPUs takes a container, so the answer is kept."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,11 +19,11 @@ def chosen_gpus(gpus: Sequence[Gpu], indexes: Sequence[int] | None) -> list[Gpu]
 
 
 def site_of(home: Home, name: str) -> Site:
-    engine = home.settings.engines.get(name)
-    if engine is None:
+    remote = home.settings.engines.get(name)
+    if remote is None:
         known = ", ".join(home.settings.engines) or "none"
-        raise Refused(f"{home.settings_file} has no table [engines.{name}]. Its engines are: {known}.")
-    return Site(folder=home.site.folder, docker_host=engine.url, tls_folder=engine.tls_folder, containers_only=True)
+        raise Refused(f"{home.settings_file} has no table [engines.{name}]. Its Docker hosts are: {known}.")
+    return Site(folder=home.site.folder, docker_host=remote.url, tls_folder=remote.tls_folder, containers_only=True)
 
 
 def _memory(home: Home, name: str) -> Path:
@@ -31,7 +31,7 @@ def _memory(home: Home, name: str) -> Path:
 
 
 def known_gpus(home: Home, name: str) -> list[Gpu] | None:
-    """Return the GPUs to use behind an engine, without contacting it. None if it has yet to be probed."""
+    """Return the GPUs to use behind a Docker host, without contacting it. None if it has yet to be probed."""
     memory, indexes = _memory(home, name), home.settings.engines[name].gpus
     if indexes == ():
         return []
@@ -48,7 +48,7 @@ def remember_gpus(home: Home, name: str, gpus: list[Gpu]) -> None:
 
 
 def probe_docker_host(home: Home, name: str) -> list[Gpu]:
-    """Ask an engine for its GPUs, and remember them. Raises RunnerUnavailable."""
+    """Ask a Docker host for its GPUs, and remember them. Raises RunnerUnavailable."""
     site = site_of(home, name)
     image = next((found for found in installed(home.catalog, site) if found.image), None)
     if image is None:
@@ -60,7 +60,7 @@ def probe_docker_host(home: Home, name: str) -> list[Gpu]:
 def _image_way(home: Home, name: str, runner_id: str) -> str:
     way = ways_to_install(home.catalog.get(runner_id))[0]
     if way not in IN_CONTAINERS:
-        raise Refused(f"{runner_id} is an interpreter of this machine, and the engine {name} only runs images.")
+        raise Refused(f"{runner_id} is an interpreter of this machine, and the Docker host {name} only runs images.")
     return way
 
 
@@ -71,7 +71,7 @@ def install_on_docker_host(
     on_progress: Callable[[str], None],
     should_stop: Callable[[], bool] = lambda: False,
 ) -> Installation:
-    """Install a runner on an engine. The first one also serves to find its GPUs. Raises RunnerUnavailable."""
+    """Install a runner on a Docker host. The first one also serves to find its GPUs. Raises RunnerUnavailable."""
     from runners.install import install
 
     site, gpus = site_of(home, name), known_gpus(home, name)

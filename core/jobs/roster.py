@@ -1,4 +1,4 @@
-"""The workers of a team: who has joined, and who has fallen silent."""
+"""The hosts of a team: who has joined, and who has stopped answering."""
 
 import secrets
 import socket
@@ -17,14 +17,14 @@ from runners.records import Record
 
 
 class Identity(Record):
-    """Kept in the worker's home. Its jobs wait under its name, so that must outlast a new container's host name."""
+    """Kept in the team host's home. Its jobs wait under its name, so it must outlast a new container's host name."""
 
     name: str
     worker_id: str
 
 
 def identity(home: Home, name: str | None = None) -> Identity:
-    """Return who this home's worker is. A `name` is kept for later starts."""
+    """Return who this home's team host is. A `name` is kept for later starts."""
     path = home.path / "worker.json"
     try:
         known = Identity.model_validate_json(path.read_bytes())
@@ -32,13 +32,13 @@ def identity(home: Home, name: str | None = None) -> Identity:
         known = Identity(name=socket.gethostname(), worker_id=secrets.token_hex(8))
     known = known.replace(name=known.name if name is None else name)
     if not is_name(known.name) or known.name == LOCAL_HOST:
-        raise Refused(f"A worker cannot be named {known.name!r}. Give --name letters, digits, dots and dashes.")
+        raise Refused(f"A team host cannot be named {known.name!r}. Give --name letters, digits, dots and dashes.")
     path.write_text(known.model_dump_json())
     return known
 
 
 def announce(home: Home, who: Identity, slots: Sequence[Slot]) -> None:
-    """Write a worker's slots, with their runners and a heartbeat. Raises Refused if it clashes with a live worker."""
+    """Write a team host's slots, with their runners and a heartbeat. Raises Refused if it clashes with a live one."""
     said = [Announcement(slot=slot, runners=installations_on(home, slot), worker_id=who.worker_id) for slot in slots]
     gpus, table = {slot.gpu.uuid for slot in slots if slot.gpu}, tables.slots
     with home.database.writing() as connection:
@@ -48,11 +48,13 @@ def announce(home: Home, who: Identity, slots: Sequence[Slot]) -> None:
             if other.worker_id == who.worker_id:
                 continue
             if row.host == who.name:
-                raise Refused(f"Another worker is alive under the name {who.name}. Give this one its own with --name.")
+                raise Refused(
+                    f"Another team host is alive under the name {who.name}. Give this one its own with --name."
+                )
             if other.slot.gpu and other.slot.gpu.uuid in gpus:
                 raise Refused(
-                    f"The worker {row.host} already uses the GPU {other.slot.gpu.uuid}, and a GPU takes one job at a "
-                    "time. Share them out with `gpus` in the settings files."
+                    f"The team host {row.host} already uses the GPU {other.slot.gpu.uuid}, and a GPU takes one job "
+                    "at a time. Share them out with `gpus` in the settings files."
                 )
         mine = (table.c.host == who.name) | table.c.record.contains(f'"worker_id":"{who.worker_id}"')
         connection.execute(table.delete().where(mine))
@@ -81,21 +83,23 @@ def stranded_jobs(home: Home) -> dict[str, int]:
 
 def stranded_sentence(host: str, count: int) -> str:
     held = "1 job, which waits" if count == 1 else f"{count} jobs, which wait"
-    return f"The worker {host} is dead and holds {held} for its return. To go on without it: trtdiff queue move {host}"
+    return (
+        f"The team host {host} is dead and holds {held} for its return. To go on without it: trtdiff queue move {host}"
+    )
 
 
 def check_dead(home: Home, host: str) -> None:
     slots = all_slots(home)
     if any(slot.host == host and slot.alive for slot in slots):
-        raise Refused(f"The worker {host} is alive. Stop it first.")
+        raise Refused(f"The team host {host} is alive. Stop it first.")
     hosts = {slot.host for slot in slots} | stranded_jobs(home).keys()
     if host not in hosts:
-        raise Refused(f"No worker is named {host}. There are: {', '.join(sorted(hosts)) or 'none'}.")
+        raise Refused(f"No team host is named {host}. There are: {', '.join(sorted(hosts)) or 'none'}.")
 
 
 def forget(home: Home, host: str) -> None:
-    """Take a retired worker's slots off the list. It may join again."""
+    """Take a retired team host's slots off the list. It may join again."""
     check_dead(home, host)
     if host in stranded_jobs(home):
-        raise Refused(f"The worker {host} still holds jobs. Cancel their cells, or run: trtdiff queue move {host}")
+        raise Refused(f"The team host {host} still holds jobs. Cancel their cells, or run: trtdiff queue move {host}")
     home.database.write(tables.slots.delete().where(tables.slots.c.host == host))

@@ -27,9 +27,9 @@ class Slot(Record):
     gpu: Gpu | None = None
     concurrency: int = 1
     runners: tuple[Installation, ...] | None = Field(None, exclude=True)
-    """What its worker last announced. None where this process can look for itself."""
+    """What its team host last announced. None where this process can look for itself."""
     silent_s: float | None = Field(None, exclude=True)
-    """Since its worker's last heartbeat."""
+    """Since its team host's last heartbeat."""
     alive: bool = Field(True, exclude=True)
 
     @property
@@ -43,7 +43,7 @@ class Announcement(Record):
     slot: Slot
     runners: tuple[Installation, ...]
     worker_id: str
-    """Tells a worker that has restarted from another one that has taken its name."""
+    """Tells a team host that has restarted from another one that has taken its name."""
 
 
 def own_slots(home: Home, host: str = LOCAL_HOST) -> list[Slot]:
@@ -51,26 +51,26 @@ def own_slots(home: Home, host: str = LOCAL_HOST) -> list[Slot]:
     settings, slots = home.settings, list[Slot]()
 
     def add(name: str, site: Site, gpu: Gpu | None = None, concurrency: int = 1) -> None:
-        # An engine may be this machine's own, and a GPU must have only one queue.
+        # A Docker host may be this machine's own, and a GPU must have only one queue.
         if not (gpu and any(slot.gpu and slot.gpu.uuid == gpu.uuid for slot in slots)):
             slot_id = name if host == LOCAL_HOST else f"{host}:{name}"
             slots.append(Slot(id=slot_id, host=host, site=site, gpu=gpu, concurrency=concurrency))
 
     for gpu in chosen_gpus(local_gpus(), settings.gpus):
         add(f"gpu-{gpu.index}", home.site, gpu)
-    for name, engine in settings.engines.items():
+    for name, remote in settings.engines.items():
         for gpu in known_gpus(home, name) or ():
             add(f"{name}/gpu-{gpu.index}", site_of(home, name), gpu)
-        if engine.gpus == ():
-            add(f"{name}/cpu", site_of(home, name), concurrency=engine.cpu_jobs)
+        if remote.gpus == ():
+            add(f"{name}/cpu", site_of(home, name), concurrency=remote.cpu_jobs)
     add("cpu", home.site, concurrency=settings.cpu_jobs)
     add(BACKGROUND_SLOT, home.site, concurrency=BACKGROUND_JOBS)
     return slots
 
 
 def all_slots(home: Home) -> list[Slot]:
-    """Return this machine's slots or, on PostgreSQL, those of every worker that has joined, dead or alive."""
-    if not home.settings.has_workers:
+    """Return this machine's slots or, on PostgreSQL, those of every team host that has joined, dead or alive."""
+    if not home.settings.is_team:
         return own_slots(home)
     now, slots = home.database.now(), []
     for row in sorted(home.database.rows(tables.slots.select()), key=lambda row: row.id):
@@ -83,7 +83,9 @@ def all_slots(home: Home) -> list[Slot]:
 def _some_slots(home: Home) -> list[Slot]:
     if slots := all_slots(home):
         return slots
-    raise Refused("No worker has joined this database yet, so nothing can run. On each GPU host, run: trtdiff worker")
+    raise Refused(
+        "No team host has joined this database yet, so nothing can run. On each GPU host, run: trtdiff worker"
+    )
 
 
 def available_slots(home: Home) -> list[Slot]:
@@ -122,14 +124,14 @@ def installations_on(home: Home, slot: Slot) -> list[Installation]:
 def fitting_slots(
     home: Home, slots: Sequence[Slot], runner_id: str, gpu_model: str | None
 ) -> list[tuple[Slot, Installation]]:
-    """Return the slots that have this runner and can take its cell: a dead worker's only if no other can.
+    """Return the slots that have this runner and can take its cell: a dead team host's only if no other can.
 
     TensorRT gets a GPU where there is one. Results depend on the GPU, so without a `gpu_model` every cell gets the
     first slot's model, and never whichever happens to be free.
     """
     living_first = sorted(slots, key=lambda slot: not slot.alive)
     found = [(slot, installation) for slot in living_first if (installation := installation_on(home, slot, runner_id))]
-    gpus = [slot.gpu.name for slot, installation in found if slot.gpu and installation.runner.product != "ort"]
+    gpus = [slot.gpu.name for slot, installation in found if slot.gpu and installation.runner.uses_gpu]
     wanted = gpu_model or next(iter(gpus), None)
     fitting = [(slot, installation) for slot, installation in found if (slot.gpu and slot.gpu.name) == wanted]
     return [pair for pair in fitting if pair[0].alive] or fitting

@@ -1,4 +1,4 @@
-"""DBOS: one durable workflow for each turn of a job, on one queue for each slot."""
+"""DBOS: one durable workflow for each attempt of a job, on one queue for each slot."""
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
@@ -39,12 +39,12 @@ class DbosQueues:
         )
 
         @DBOS.step(name="execute")
-        def step(job_id: str, turn: int) -> None:
-            execute(job_id, turn)
+        def step(job_id: str, attempt: int) -> None:
+            execute(job_id, attempt)
 
         @DBOS.workflow(name="job", max_recovery_attempts=MAX_RECOVERIES)
-        def workflow(job_id: str, turn: int) -> None:
-            step(job_id, turn)
+        def workflow(job_id: str, attempt: int) -> None:
+            step(job_id, attempt)
 
         self._workflow = workflow
         self._concurrency: dict[str, int] = {}
@@ -66,7 +66,7 @@ class DbosQueues:
             )
 
     def enqueue(self, job: JobRow) -> None:
-        """Hand over a job's present turn. Doing so twice does no harm."""
+        """Hand over a job's present attempt. Doing so twice does no harm."""
         self.open_queue(job.slot)
         with SetWorkflowID(f"{job.id}-{job.turn}"), SetEnqueueOptions(priority=job.priority):
             DBOS.enqueue_workflow(job.slot.id, self._workflow, job.id, job.turn)
@@ -76,9 +76,9 @@ class DbosQueues:
         for slot_id in self._concurrency:
             DBOS.wake_queue(slot_id)
 
-    def ended(self, turns: Sequence[tuple[str, int]]) -> list[tuple[str, int]]:
-        """Return the turns whose workflows are over."""
-        by_id = {f"{job_id}-{turn}": (job_id, turn) for job_id, turn in turns[:WORKFLOWS_AT_ONCE]}
+    def ended(self, attempts: Sequence[tuple[str, int]]) -> list[tuple[str, int]]:
+        """Return the attempts whose workflows are over."""
+        by_id = {f"{job_id}-{attempt}": (job_id, attempt) for job_id, attempt in attempts[:WORKFLOWS_AT_ONCE]}
         over = DBOS.list_workflows(workflow_ids=list(by_id), status=ENDED) if by_id else []
         return [by_id[workflow.workflow_id] for workflow in over]
 

@@ -1,0 +1,34 @@
+"""A cell's job: prepare the graph, build the engine and run it."""
+
+from core.cells.build import build
+from core.cells.run import run_engine, run_graph
+from core.cells.script import run_script
+from core.cells.setup_faults import worth_keeping
+from core.cells.steps import Workspace
+from core.home import Home
+from core.jobs.queue import Attempt, JobRow
+from core.records import Result
+
+
+def run_cell(home: Home, row: JobRow, attempt: Attempt) -> None:
+    work = Workspace(home, row, attempt)
+    work.clear()
+    try:
+        result = _take_steps(work)
+    finally:
+        work.clear()
+    job = work.job
+    result = result.replace(
+        via=job.installation.via, timeout_s=job.limits.timeout_s, memory_limit_mb=job.limits.memory_mb
+    )
+    attempt.finish(result, reusable=not job.script and worth_keeping(result))
+
+
+def _take_steps(work: Workspace) -> Result:
+    job = work.job
+    if job.model is None:
+        return run_script(work)
+    if not job.installation.runner.uses_gpu:
+        return run_graph(work, job.model)
+    built, engine = build(work)
+    return run_engine(work, built, engine) if engine and job.batches else built

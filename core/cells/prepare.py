@@ -1,0 +1,43 @@
+"""The first step of a cell: make the graph that will be built. It runs on the CPU, and serves every runner."""
+
+from core.cells.model_files import MODEL_FILE, place_model
+from core.cells.steps import Workspace
+from core.models.conversion import Conversion
+from core.models.operations import convert
+from core.records import Hash, ModelFiles
+from core.store.memos import memoised
+from runners.execute import LOG_FILE, Progress
+from runners.records import Record
+
+
+class Prepared(Record):
+    graph: ModelFiles
+    log: Hash | None = None
+
+
+def prepare(work: Workspace) -> Prepared:
+    """Return the model itself, or its converted copy. Raises Refused if it cannot be converted."""
+    job = work.job
+    assert job.model and job.effective
+    model, conversion = job.model, job.effective.conversion
+    if conversion is None:
+        return Prepared(graph=model)
+    return memoised(work.home.database, job.prepare_key(), Prepared, lambda: _convert(work, model, conversion))
+
+
+def _convert(work: Workspace, model: ModelFiles, conversion: Conversion) -> Prepared:
+    work.attempt.report(Progress(phase="Converting the graph"))
+    folder, files = work.new_folder("prepare"), work.home.files
+    out = folder / "converted" / MODEL_FILE
+    out.parent.mkdir()
+    convert(place_model(work.home, model, folder / "original"), conversion, out)
+    weights = [file for file in out.parent.rglob("*") if file.is_file() and file != out]
+    external = {str(file.relative_to(out.parent)): files.put(file, move=True) for file in weights}
+    kept = ", ".join(conversion.keep_fp32) or "nothing"
+    (folder / LOG_FILE).write_text(
+        f"[I] trtdiff converted the graph to {conversion.to.upper()}, and was asked to keep {kept} in FP32.\n",
+        encoding="utf-8",
+    )
+    return Prepared(
+        graph=ModelFiles(file=files.put(out, move=True), external=external), log=work.store(folder / LOG_FILE)
+    )

@@ -1,0 +1,53 @@
+"""What a cell's job is asked to do, and the keys under which its three steps are reused.
+
+Each key covers the one before it and everything else that can change the step's result.
+"""
+
+import functools
+import importlib.metadata
+from pathlib import Path
+
+from core.flags.effective import Effective
+from core.records import Hash, ModelFiles, Script
+from core.store.versions import code_version
+from runners.execute import WORKER
+from runners.gpus import Gpu
+from runners.installations import Installation
+from runners.launch import Limits
+from runners.records import Record, digest
+
+CONVERTER = Path(__file__).parent.parent / "models"
+
+
+@functools.cache
+def _onnx_versions() -> list[str]:
+    return [importlib.metadata.version(name) for name in ("onnx", "onnx-ir")]
+
+
+class CellJob(Record):
+    installation: Installation
+    model: ModelFiles | None = None
+    script: Script | None = None
+    arguments: str = ""
+    effective: Effective | None = None
+    plugins: dict[str, Hash] = {}
+    samples: tuple[dict[str, Hash], ...] = ()
+    batches: tuple[tuple[int, ...], ...] = ()
+    fresh: bool = False
+    """Build even where an engine is stored."""
+    limits: Limits
+
+    def prepare_key(self) -> str:
+        conversion = self.effective and self.effective.conversion
+        converter = conversion and (code_version(CONVERTER), _onnx_versions())
+        return digest("prepare", self.model, conversion, converter)
+
+    def build_key(self, gpu: Gpu | None) -> str:
+        what = self.effective.settings if self.effective else (self.script, self.arguments)
+        where = self.installation.build_id, code_version(WORKER), gpu and (gpu.name, gpu.driver)
+        return digest("build", self.prepare_key(), what, self.plugins, where)
+
+    def run_key(self, gpu: Gpu | None) -> str:
+        """This is also the key of the whole job."""
+        how = self.batches and self.effective and (self.effective.profile, self.effective.batched)
+        return digest("run", self.build_key(gpu), self.samples, self.batches, how)

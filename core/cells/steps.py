@@ -1,0 +1,72 @@
+"""What the steps of a cell's job share: a folder and a log for each, and the way to start the runner."""
+
+import shutil
+from pathlib import Path
+
+from core.cells.setup_faults import setup_fault
+from core.cells.spec import CellJob
+from core.home import Home
+from core.jobs.queue import Attempt, JobRow
+from core.records import STEPS, Cell, Hash, Step
+from runners.execute import LOG_FILE, run_job
+from runners.job import Job
+from runners.launch import Launch, Limits
+from runners.launchers import launcher_for
+from runners.outcome import Outcome
+from runners.records import digest
+
+
+def launch_prefix(home: Home) -> str:
+    """What the names of this home's containers start with."""
+    return f"trtdiff-{digest(str(home.path))[:8]}-"
+
+
+def work_folder(home: Home, job_id: str) -> Path:
+    return home.path / "work" / job_id
+
+
+def live_log(home: Home, cell: Cell) -> Path | None:
+    """Return the log that a cell's job is writing now, if that job runs on this host."""
+    paths = [work_folder(home, cell.job_id) / step / LOG_FILE for step in reversed(STEPS)] if cell.job_id else []
+    return next(filter(Path.is_file, paths), None)
+
+
+class Workspace:
+    """One attempt at one cell's job."""
+
+    def __init__(self, home: Home, row: JobRow, attempt: Attempt) -> None:
+        self.home, self.slot, self.attempt = home, row.slot, attempt
+        self.job = CellJob.model_validate_json(row.spec)
+        self.root = work_folder(home, row.id)
+        self.launcher = launcher_for(self.job.installation, row.slot.site)
+        self._name = launch_prefix(home) + row.id
+
+    def new_folder(self, step: Step) -> Path:
+        (self.root / step).mkdir(parents=True)
+        return self.root / step
+
+    def clear(self) -> None:
+        shutil.rmtree(self.root, ignore_errors=True)
+
+    def store(self, path: Path) -> Hash | None:
+        return self.home.files.put(path, move=True) if path.is_file() else None
+
+    def launch(self, folder: Path, *arguments: str, limits: Limits | None = None) -> Launch:
+        gpu = self.slot.gpu.uuid if self.slot.gpu else None
+        return Launch(self._name, folder, arguments, gpu=gpu, limits=limits or self.job.limits)
+
+    def worker_job(self, folder: Path) -> Job:
+        """Put the plugins in a folder, and return what building and running both tell the worker."""
+        assert self.job.effective
+        plugins = {f"plugins/{index}.so": sha for index, sha in enumerate(self.job.plugins.values())}
+        for name, sha in plugins.items():
+            self.home.files.place(sha, folder / name)
+        product = self.job.installation.runner.product
+        return Job(product=product, settings=self.job.effective.settings, plugin_files=tuple(plugins))
+
+    def run_worker(self, folder: Path, job: Job, limits: Limits | None = None) -> Outcome:
+        launch = self.launch(folder, limits=limits)
+        return run_job(self.launcher, job, launch, self.attempt.report, self.attempt.should_stop)
+
+    def setup_fault(self, outcome: Outcome) -> str | None:
+        return setup_fault(outcome, self.job.installation, self.slot, f"{self._name}-self-test")
