@@ -179,10 +179,10 @@ class Catalog:
         facts = _file().products[product]
         return [self.get(f"{facts.prefix}-{release.name}") for release in facts.releases]
 
-    def twin(self, runner_id: str) -> Entry | None:
+    def other_cuda_build(self, runner_id: str) -> Entry | None:
         """Return the same release built for the other CUDA major, if there is one."""
         runner = self.get(runner_id).runner
         if runner.cuda is None:
             return None
-        twin = published().get(f"{runner.id.removesuffix('-cu12')}-cu{13 if runner.cuda == 12 else 12}")
-        return self.get(twin.runner.id) if twin else None
+        other = published().get(f"{runner.id.removesuffix('-cu12')}-cu{13 if runner.cuda == 12 else 12}")
+        return self.get(other.runner.id) if other else None

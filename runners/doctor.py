@@ -120,8 +120,8 @@ def _check_runner(catalog: Catalog, site: Site, installation: Installation, gpus
     if release_of(test.version) != runner.release:
         return Check(name=name, status="fail", detail=f"{what} now reports {test.version}.", fix=f"{again}.")
     if gpus and not _driver_runs(gpus[0].driver, runner.cuda):
-        twin = catalog.twin(runner.id)
-        fix = f"Use {twin.runner.id}, or a newer driver." if twin and runner.cuda == 13 else "Install a newer driver."
+        other = catalog.other_cuda_build(runner.id)
+        fix = f"Use {other.runner.id}, or a newer driver." if other and runner.cuda == 13 else "Install a newer driver."
         return Check(name=name, status="fail", detail=f"{what} needs a driver for CUDA {runner.cuda}.", fix=fix)
     # What needs a GPU is known only from the test at installation.
     if installation.self_test and installation.self_test.ran and runner.uses_gpu:

@@ -69,9 +69,7 @@ def _case(contents: Contents, cell: Cell) -> Json | None:
         "flags": one_line(row_label(cell.replace(repeat=0), comparison)),
         "verdict": contents.judged.of(cell).verdict,
         "stage": contents.judged.of(cell).stage,
-        "recorded": one_line(f"{entry.word}: {entry.detail}".replace(" · reused", "").removesuffix("reused")).strip(
-            ": "
-        ),
+        "recorded": [entry.word, one_line(entry.figures)],
         "timeout_s": cell.result and cell.result.timeout_s,
     }
     if comparison.model is None:

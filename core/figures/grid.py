@@ -28,10 +28,15 @@ class Entry:
     cell: Cell
     sign: str
     word: str
-    detail: str
-    """The figures that matter most: 215 · max 0.937."""
+    figures: str
+    """Those that matter most: 215 · max 0.937."""
     tone: Tone
     reason: str
+
+    @property
+    def detail(self) -> str:
+        reused = self.cell.was_reused and self.cell.finished and self.cell.role == "cell"
+        return " · ".join(filter(None, [self.figures, "reused" * reused]))
 
 
 @dataclass(frozen=True)
@@ -78,11 +83,7 @@ def subtitle(comparison: Comparison) -> str:
         parts.append("exact input tensors")
     if inputs.synthetic:
         parts.append(f"synthetic input {', '.join(inputs.synthetic)}" if parts else "synthetic inputs")
-    seen = [
-        c.result.outcome.observed
-        for c in comparison.matrix
-        if c.result and c.role == "cell" and c.runner.product != "ort"
-    ]
+    seen = [c.result.outcome.observed for c in comparison.matrix if c.result and c.role == "cell" and c.runner.uses_gpu]
     gpus = dict.fromkeys(f"{o.gpu}, driver {o.driver}" if o.driver else o.gpu for o in seen if o.gpu)
     return " · ".join([*parts, *(gpus or (["no GPU"] if any(o.version for o in seen) else []))])
 
@@ -118,13 +119,12 @@ def _figures(cell: Cell, judgement: Judgement, comparison: Comparison) -> str:
 
 def entry_of(judged: Judged, cell: Cell) -> Entry:
     judgement, comparison = judged.of(cell), judged.comparison
-    marks = ["converted graph"] * bool(cell.effective and cell.effective.conversion)
-    marks += ["reused"] * (cell.was_reused and cell.finished and cell.role == "cell")
-    detail = " · ".join(filter(None, [_figures(cell, judgement, comparison), *marks]))
+    converted = "converted graph" * bool(cell.effective and cell.effective.conversion)
+    figures = " · ".join(filter(None, [_figures(cell, judgement, comparison), converted]))
     if cell.batches and cell == comparison.reference_for(cell) and judgement.verdict not in BAD:
-        return Entry(cell, "◆", "reference", detail, "neutral", "The other cells are judged by this one.")
+        return Entry(cell, "◆", "reference", figures, "neutral", "The other cells are judged by this one.")
     word = judgement.verdict.replace("_", " ") if judgement.verdict else judgement.reason
-    return Entry(cell, SIGNS[judgement.verdict], word, detail, tone_of(judgement), judgement.reason)
+    return Entry(cell, SIGNS[judgement.verdict], word, figures, tone_of(judgement), judgement.reason)
 
 
 def _column_of(cell: Cell) -> Column:

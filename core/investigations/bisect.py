@@ -118,7 +118,7 @@ class _Bisection:
         return ", ".join(map(self._label, releases))
 
     def _try_other_cuda(self, release: str) -> list[str]:
-        other = self.home.catalog.twin(release)
+        other = self.home.catalog.other_cuda_build(release)
         if other is None:
             return []
         other_id, cuda = other.runner.id, f"CUDA {other.runner.cuda}"

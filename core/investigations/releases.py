@@ -29,14 +29,14 @@ def _catalog_releases(home: Home, bad: Runner) -> list[Runner]:
     """Keep to the bad runner's CUDA where there is a choice, so that only one thing changes."""
     runners = []
     for entry in home.catalog.releases(bad.product):
-        other = home.catalog.twin(entry.runner.id)
+        other = home.catalog.other_cuda_build(entry.runner.id)
         runners.append(other.runner if other and other.runner.cuda == bad.cuda else entry.runner)
     return [bad, *(runner for runner in runners if runner.release != bad.release)]
 
 
 def terms_of(home: Home, plan: Plan) -> str:
     """Say what a bisection may download. Empty where it needs nothing."""
-    other_cuda = [other.runner.id for runner_id in plan.releases if (other := home.catalog.twin(runner_id))]
+    other_cuda = [other.runner.id for runner_id in plan.releases if (other := home.catalog.other_cuda_build(runner_id))]
     if terms := download_terms(missing_runners(home, plan.releases)):
         extra = ", and perhaps one build for the other CUDA version" if missing_runners(home, other_cuda) else ""
         return f"{terms} Only those that the search reaches are downloaded{extra}."

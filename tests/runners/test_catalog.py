@@ -49,9 +49,9 @@ def test_releases_come_oldest_first():
 
 
 def test_a_twin_is_the_other_cuda_build():
-    assert CATALOG.twin("trt-10.14").runner.label == "TensorRT 10.14 (CUDA 12)"
-    assert CATALOG.twin("trt-10.14-cu12").runner.id == "trt-10.14"
-    assert CATALOG.twin("trt-10.8") is CATALOG.twin("ort") is CATALOG.twin("ort-1.20") is None
+    assert CATALOG.other_cuda_build("trt-10.14").runner.label == "TensorRT 10.14 (CUDA 12)"
+    assert CATALOG.other_cuda_build("trt-10.14-cu12").runner.id == "trt-10.14"
+    assert CATALOG.other_cuda_build("trt-10.8") is CATALOG.twin("ort") is CATALOG.twin("ort-1.20") is None
 
 
 @pytest.mark.parametrize(

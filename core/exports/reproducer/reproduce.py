@@ -216,8 +216,7 @@ def print_table(plan: Json, results: list[tuple[Json, Outcome]]) -> None:
     for case, (verdict, reason) in results:
         for other in plan["cases"]:
             if other["flags"] == case["flags"]:
-                word, _, detail = other["recorded"].partition(": ")
-                rows.append([case["flags"], f"{other['runner']} (recorded)", word, detail])
+                rows.append([case["flags"], f"{other['runner']} (recorded)", *other["recorded"]])
         plain = "".join(char if char.isprintable() else " " for char in reason)
         rows.append([case["flags"], "here", verdict.upper() if verdict in BAD else verdict, plain])
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
