@@ -8,18 +8,14 @@ from typing import Annotated, Literal
 
 import typer
 
+from app.cli.opening import open_comparison, open_home
 from app.cli.terminal import ComparisonId, Json, say
 
 STANDARD_OUTPUT = ("-", "/dev/stdout")
 """Writing to /dev/stdout by name would replace the file that the shell redirected it to."""
 
 
-def register(app: typer.Typer) -> None:
-    app.command("export")(export_comparison)
-    app.command("import")(import_comparison)
-
-
-def export_comparison(
+def export(
     comparison_id: ComparisonId,
     format: Annotated[
         Literal["html", "bundle", "issue", "csv"],
@@ -34,15 +30,13 @@ def export_comparison(
     ] = False,
 ) -> None:
     """Write a comparison to a file that others can open."""
-    from core.comparisons import storage
-    from core.exports.export import export, file_name
+    from core.exports import export as exporting
     from core.exports.redact import model_warnings
-    from core.home import Home
 
-    home = Home()
-    comparison = storage.load(home, comparison_id)
-    output = (output or Path(file_name(comparison, format))).expanduser()
-    write = partial(export, home, comparison, format, with_model=not without_model, with_pictures=not without_model)
+    home, comparison = open_comparison(comparison_id)
+    output = (output or Path(exporting.file_name(comparison, format))).expanduser()
+    whole = not without_model
+    write = partial(exporting.export, home, comparison, format, with_model=whole, with_pictures=whole)
     if str(output) in STANDARD_OUTPUT:
         with home.scratch() as scratch:
             write(scratch / "export")
@@ -53,17 +47,16 @@ def export_comparison(
         say(f"Wrote {output}")
     if not comparison.finished:
         say("Some cells have not finished. The export shows them as cancelled.")
-    for warning in model_warnings(comparison) if format == "bundle" and not without_model else ():
+    for warning in model_warnings(comparison) if format == "bundle" and whole else ():
         say(warning)
 
 
-def import_comparison(
+def import_(
     bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="A zip from trtdiff export.")], as_json: Json = False
 ) -> None:
     """Open a bundle as a comparison. Nothing in it is run."""
     from app.cli.results import report
     from core.exports.importing import import_bundle
-    from core.home import Home
 
-    home = Home()
+    home = open_home()
     report(home, import_bundle(home, bundle.expanduser()), as_json)

@@ -8,8 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from app.cli.results import interruptible
-from app.cli.tables import print_table
-from app.cli.terminal import print_json, printable, say
+from app.cli.terminal import print_json, print_line, print_table, printable, say
 from core.figures.grid import SIGNS
 from core.home import Home
 from core.investigations import lifecycle
@@ -73,13 +72,12 @@ def report(home: Home, investigation: Investigation, output: Path | None, as_jso
 
 
 def _print(finding: Finding, plan: Plan) -> None:
-    console = Console(highlight=False)
-    console.print(Text(printable(finding.summary) + "\n", style="bold"), soft_wrap=True)
+    print_line(finding.summary + "\n", "bold")
     if finding.table:
         columns = [name for name in finding.table[0] if any(row[name] for row in finding.table)]
         print_table([{name: row[name] for name in columns} for row in finding.table])
         print()
     for detail in finding.details:
-        console.print(Text(printable(detail)), soft_wrap=True)
+        print_line(detail)
     spent = f"{counted(finding.builds, 'build')} spent on the search, for comparison {plan.comparison_id}."
-    console.print(Text(spent, style="dim"), soft_wrap=True)
+    print_line(spent, "dim")

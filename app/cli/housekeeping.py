@@ -6,13 +6,8 @@ from typing import Annotated
 
 import typer
 
-from app.cli.tables import print_table
-from app.cli.terminal import ComparisonId, Json, agree, print_json, say
-
-
-def register(app: typer.Typer) -> None:
-    for command in history, rename, delete, disk, backup, restore, migrate:
-        app.command()(command)
+from app.cli.opening import open_home
+from app.cli.terminal import ComparisonId, Json, agree, print_json, print_table, say
 
 
 def history(
@@ -22,9 +17,8 @@ def history(
 ) -> None:
     """List or search comparisons, newest first."""
     from core.comparisons import storage
-    from core.home import Home
 
-    home = Home()
+    home = open_home()
     found = [storage.load(home, id_) for id_ in storage.recent(home, search=" ".join(words or ()), limit=limit)]
     if home.migration_note:
         say(home.migration_note)
@@ -50,9 +44,8 @@ def history(
 def rename(comparison_id: ComparisonId, name: Annotated[str, typer.Argument(help="The new name.")]) -> None:
     """Rename a comparison."""
     from core.comparisons import changes
-    from core.home import Home
 
-    changes.rename(Home(), comparison_id, name)
+    changes.rename(open_home(), comparison_id, name)
 
 
 def delete(
@@ -61,11 +54,10 @@ def delete(
 ) -> None:
     """Delete comparisons permanently, with their share links, investigations and files."""
     from core.comparisons import storage
-    from core.home import Home
     from core.housekeeping.deletion import delete_comparisons
     from core.housekeeping.usage import bytes_text
 
-    home = Home()
+    home = open_home()
     names = ", ".join(storage.load(home, comparison_id).name for comparison_id in ids)
     agree(f"Delete {names} permanently, with share links and investigations?", yes)
     say(f"Deleted {names}, which freed {bytes_text(delete_comparisons(home, ids))}.")
@@ -76,11 +68,10 @@ def disk(
     as_json: Json = False,
 ) -> None:
     """Show how much is stored."""
-    from core.home import Home
     from core.housekeeping.tidy import tidy as remove_stale
     from core.housekeeping.usage import bytes_text, enforce_quota, measure
 
-    home = Home()
+    home = open_home()
     if tidy:
         say(f"Freed {bytes_text(remove_stale(home) + enforce_quota(home))}.")
     usage = measure(home)
@@ -94,20 +85,18 @@ def disk(
 
 def backup(file: Annotated[Path, typer.Argument(help="The tar file to write.")]) -> None:
     """Save every comparison, share link and the settings. Jobs can keep running."""
-    from core.home import Home
     from core.housekeeping.backup import back_up
     from core.housekeeping.usage import bytes_text
 
-    manifest = back_up(Home(), file)
+    manifest = back_up(open_home(), file)
     say(f"Wrote {file} ({bytes_text(file.stat().st_size)}). {manifest.contents}")
 
 
 def restore(file: Annotated[Path, typer.Argument(help="A file from trtdiff backup.")]) -> None:
     """Fill an empty home from a backup."""
-    from core.home import Home
     from core.housekeeping import backup
 
-    home = Home()
+    home = open_home()
     say(f"Restored into {home.path}. {backup.restore(home, file).contents}")
     if (home.path / backup.ASIDE).exists():
         say(f"The backup's settings were not applied. They are in {home.path / backup.ASIDE}.")
@@ -115,8 +104,7 @@ def restore(file: Annotated[Path, typer.Argument(help="A file from trtdiff backu
 
 def migrate() -> None:
     """Copy this home's data to the database_url and files_url that its settings now name."""
-    from core.home import Home
     from core.housekeeping.relocation import relocate
 
-    rows, files = relocate(Home())
+    rows, files = relocate(open_home())
     say(f"Rows copied: {rows:,}. Files copied: {files:,}.")

@@ -1,12 +1,14 @@
 """The trtdiff command."""
 
+import itertools
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from app.cli import compare, export, investigate, runners, serve, share, team
+from app.cli import compare, export, housekeeping, investigate, runners, serve, share, team
 from app.cli.terminal import say
 from core.errors import Refused
 
@@ -19,8 +21,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in serve, compare, runners, share, export, investigate, team:
-    module.register(app)
+COMMANDS: list[list[Callable[..., None]]] = [
+    [serve.serve],
+    [compare.compare, compare.show, compare.extend, compare.cancel, compare.ranges],
+    [runners.doctor],
+    [share.share, share.token, export.export, export.import_],
+    [investigate.investigate, investigate.script],
+    [housekeeping.history, housekeeping.rename, housekeeping.delete, housekeeping.disk],
+    [housekeeping.backup, housekeeping.restore, housekeeping.migrate],
+    [team.worker],
+]
+for command in itertools.chain(*COMMANDS):
+    app.command(command.__name__.removesuffix("_"))(command)
+app.add_typer(runners.group, name="runners")
+app.add_typer(team.queue_group, name="queue")
+app.add_typer(team.engines_group, name="engines")
 
 
 def _print_version(wanted: bool) -> None:

@@ -4,19 +4,14 @@ from typing import Annotated
 
 import typer
 
-from app.cli.tables import print_table
-from app.cli.terminal import Json, Yes, agree, print_json, printable, say
+from app.cli.opening import open_home
+from app.cli.terminal import Json, Yes, agree, print_json, print_line, print_table, printable, say
 from core.errors import Refused
 
 group = typer.Typer(rich_markup_mode=None)
 Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Such as trt-10.14, trt-11.4-cu12 or rtx-1.7.")]
 Via = Annotated[str | None, typer.Option(metavar="docker|venv", help="Default: docker if a Docker engine is running.")]
 MARKS = {"ok": ("✓", "green"), "warn": ("!", "yellow"), "fail": ("✗", "red")}
-
-
-def register(app: typer.Typer) -> None:
-    app.add_typer(group, name="runners")
-    app.command()(doctor)
 
 
 @group.callback(invoke_without_command=True)
@@ -28,11 +23,10 @@ def list_runners(
     """List the runners, and install or remove them."""
     if context.invoked_subcommand:
         return
-    from core.home import Home
     from core.jobs.inventory import runner_rows
     from core.wording import megabytes_text
 
-    rows = runner_rows(Home(), every=every)
+    rows = runner_rows(open_home(), every=every)
     if as_json:
         print_json({"runners": [row.as_json() for row in rows]})
         return
@@ -52,14 +46,13 @@ def install(ids: Ids, via: Via = None, yes: Yes = False) -> None:
     from rich.text import Text
 
     from core.comparisons.matrix import runners_named
-    from core.home import Home
     from core.jobs.install import first_gpu
     from core.jobs.inventory import download_terms
     from runners.install import install as install_runner
     from runners.launch import RunnerUnavailable
 
     _check_via(via)
-    home = Home()
+    home = open_home()
     runners, console, failed = runners_named(home, ids), Console(stderr=True), False
     if terms := download_terms([home.catalog.get(runner.id) for runner in runners]):
         say(terms)
@@ -90,11 +83,10 @@ def install(ids: Ids, via: Via = None, yes: Yes = False) -> None:
 def remove(ids: Ids, via: Via = None) -> None:
     """Remove installed runners. Their results stay."""
     from core.comparisons.matrix import runners_named
-    from core.home import Home
     from runners.install import uninstall
 
     _check_via(via)
-    home = Home()
+    home = open_home()
     for runner in runners_named(home, ids):
         removed = uninstall(home.catalog, home.site, runner.id, via)
         say(f"Removed {runner.id}." if removed else f"{runner.id} is not installed.")
@@ -110,10 +102,9 @@ def doctor(as_json: Json = False) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    from core.home import Home
     from runners.doctor import diagnose
 
-    home = Home()
+    home = open_home()
     checks, console = diagnose(home.catalog, home.site), Console(soft_wrap=True)
     if as_json:
         print_json({"home": str(home.path), "checks": [check.model_dump() for check in checks]})
@@ -124,5 +115,5 @@ def doctor(as_json: Json = False) -> None:
             Text.assemble((sign, colour), " ", (printable(check.name), "bold"), f": {printable(check.detail)}")
         )
         if check.fix:
-            console.print(Text(f"  {printable(check.fix)}", "dim"))
-    console.print(Text(f"Data and settings.toml: {home.path}", "dim"))
+            print_line(f"  {check.fix}", "dim")
+    print_line(f"Data and settings.toml: {home.path}", "dim")

@@ -4,13 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
+from app.cli.opening import open_comparison, open_home
 from app.cli.terminal import ComparisonId, Json, print_json, say
 from core.errors import Refused
-
-
-def register(app: typer.Typer) -> None:
-    for command in share, token:
-        app.command()(command)
 
 
 def share(
@@ -26,16 +22,13 @@ def share(
     as_json: Json = False,
 ) -> None:
     """Print a read-only link to a comparison in its current state. The server need not be running."""
-    from core.comparisons import storage
-    from core.home import Home
     from core.sharing import links
     from core.sharing.address import Address, Exposure, reach_warning
     from core.sharing.contents import contents, warnings
 
     if (only and not revoke) or (listing and revoke):
         raise Refused("Use --list alone, and --link only with --revoke.")
-    home = Home()
-    comparison = storage.load(home, comparison_id)
+    home, comparison = open_comparison(comparison_id)
     if revoke:
         count = links.revoke(home, comparison.id, only)
         answer, lines = {"url": None, "revoked": count}, [f"Revoked {count} link{'s' * (count != 1)}."]
@@ -73,9 +66,8 @@ def token(
     ] = False,
 ) -> None:
     """Print the access token, which the server asks for once other machines can reach it."""
-    from core.home import Home
     from core.sharing.tokens import access_token, make_token
 
-    home = Home()
+    home = open_home()
     make_token(home, replace=new)
     print(access_token(home))

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -23,6 +24,30 @@ def printable(text: str) -> str:
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+def print_line(text: str = "", style: str = "") -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    Console().print(Text(printable(text), style), soft_wrap=True)
+
+
+def print_table(rows: Sequence[Mapping[str, str]], dim: Collection[int] = ()) -> None:
+    """Print rows under their keys, or nothing if there are none. `dim` lists the indices of rows to grey out."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    if rows:
+        columns = (Column(name, overflow="fold", no_wrap=name == "Id") for name in rows[0])
+        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for index, row in enumerate(rows):
+            table.add_row(*(Text(printable(text)) for text in row.values()), style="dim" if index in dim else None)
+        console = Console()
+        # Into a pipe, each row stays on one line.
+        (console if console.is_terminal else Console(width=10_000)).print(table)
 
 
 def print_json(value: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """Reads requests within limits, and turns refusals into replies: JSON with one message, or a page for a browser."""
 
-import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,17 +19,13 @@ from runners.records import Record
 MAX_JSON_BYTES = 4 << 20
 PAGE_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 R = TypeVar("R", bound=Record)
-
-
-@functools.cache
-def _template() -> jinja2.Template:
-    loader = jinja2.FileSystemLoader([Path(__file__).parent, Path(__file__).parent.parent])
-    return jinja2.Environment(loader=loader, autoescape=True).get_template("page.html")
+_LOADER = jinja2.FileSystemLoader([Path(__file__).parent, Path(__file__).parent.parent])
+PAGE = jinja2.Environment(loader=_LOADER, autoescape=True).get_template("page.html")
 
 
 def page_reply(status: int, **values: Any) -> Response:
     """Return a self-contained page, since the visitor may not be allowed to load anything else."""
-    return HTMLResponse(_template().render(values), status, {"Content-Security-Policy": PAGE_POLICY})
+    return HTMLResponse(PAGE.render(values), status, {"Content-Security-Policy": PAGE_POLICY})
 
 
 def wants_page(scope: Scope) -> bool:

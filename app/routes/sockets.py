@@ -1,9 +1,7 @@
 """Watches an open tab's WebSocket, which stays open after access has been checked."""
 
 import asyncio
-import contextlib
 from collections import Counter
-from collections.abc import Iterator
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -29,17 +27,10 @@ class Sockets:
         """Streamlit serves every session's images from one folder. A link gives only those on its own page."""
         return (token, path) in self._images
 
-    @contextlib.contextmanager
-    def _tab(self) -> Iterator[set[tuple[str, str]]]:
-        shown: set[tuple[str, str]] = set()
-        try:
-            yield shown
-        finally:
-            self._images -= Counter(shown)
-
     async def serve(self, app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         token = headers.get(LINK_HEADER)
+        shown: set[tuple[str, str]] = set()
 
         async def checked_receive() -> Message:
             while (message := await receive()).get("bytes") is not None:
@@ -62,8 +53,10 @@ class Sockets:
                     message = {**message, "bytes": sent.SerializeToString()}
             await send(message)
 
-        with self._tab() as shown:
+        try:
             await app(scope, checked_receive, send_to_visitor if token else send)
+        finally:
+            self._images -= Counter(shown)
 
 
 def _still_has_access(headers: Headers) -> bool:

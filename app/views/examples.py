@@ -21,13 +21,8 @@ def show(home: Home) -> None:
         with column:
             with st.container(height="stretch", gap="small"):
                 text.label(example.title, example.story)
-                st.caption(
-                    "Needs no GPU."
-                    if not example.without_gpu
-                    else "Runs on the GPU."
-                    if has_gpu
-                    else example.without_gpu
-                )
+                on_this_machine = "Runs on the GPU." if has_gpu else example.without_gpu
+                st.caption(on_this_machine if example.without_gpu else "Needs no GPU.")
             size = megabytes_text(sum(entry.download_mb for entry in missing))
             if st.button(
                 f"Install {size} and run" if missing else "Run", key=f"example-{name}", icon=":material/play_arrow:"

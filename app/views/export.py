@@ -29,9 +29,8 @@ def show(selection: Selection) -> None:
 def _dialog(selection: Selection) -> None:
     viewer, comparison = selection.viewer, selection.comparison
     private = ["script" if comparison.script else "model"] * viewer.sees_model
-    private += ["pictures" if comparison.inputs.pictures else "inputs"] * bool(
-        viewer.sees_pictures and comparison.model
-    )
+    if viewer.sees_pictures and comparison.model:
+        private.append("pictures" if comparison.inputs.pictures else "inputs")
     whole = bool(private) and st.toggle(f"Include the {' and the '.join(private)}", value=True)
     with_model, with_pictures = whole and viewer.sees_model, whole and viewer.sees_pictures
     for warning in model_warnings(comparison) if with_model else ():

@@ -17,18 +17,15 @@ def pick_runners(home: Home, key: str, ticked: Sequence[str] | None = None) -> l
     """By default, the installed runners are ticked."""
     rows = [row for row in runner_rows(home) if row.runner.id != "ort"]
     chosen = []
-    for product, column in zip(("tensorrt", "rtx"), st.columns(2), strict=True):
-        for row in rows:
-            if (row.runner.product == "rtx") == (product == "rtx"):
-                # An id has only letters, digits, dots and dashes, so it is safe as Markdown. A label may not be.
-                name = row.runner.id if row.entry.own else row.runner.label
-                state = "" if row.installation else f" (to install: {megabytes_text(row.entry.download_mb)})"
-                if column.checkbox(
-                    name + state,
-                    bool(row.installation) if ticked is None else row.runner.id in ticked,
-                    key=f"{key}-{row.runner.id}",
-                ):
-                    chosen.append(row.runner.id)
+    left, right = st.columns(2)
+    for row in rows:
+        column = right if row.runner.product == "rtx" else left
+        # An id has only letters, digits, dots and dashes, so it is safe as Markdown. A label may not be.
+        name = row.runner.id if row.entry.own else row.runner.label
+        state = "" if row.installation else f" (to install: {megabytes_text(row.entry.download_mb)})"
+        is_ticked = bool(row.installation) if ticked is None else row.runner.id in ticked
+        if column.checkbox(name + state, is_ticked, key=f"{key}-{row.runner.id}"):
+            chosen.append(row.runner.id)
     listed = {row.runner.id for row in rows}
     others = [runner_id for runner_id in home.catalog.ids() if runner_id not in listed]
     chosen += st.multiselect(

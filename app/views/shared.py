@@ -19,4 +19,4 @@ def show(token: str) -> None:
             what = "Model" if share.comparison.model else "Script"
             st.link_button(what, f"{files_url}/model", icon=":material/download:", type="tertiary")
     viewer = Viewer(home, files_url, owner=False, sees_pictures=share.with_pictures, sees_model=share.with_model)
-    results.show_comparison(viewer, lambda: share.comparison)
+    results.show_comparison(viewer, share.comparison)

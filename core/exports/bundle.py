@@ -100,15 +100,12 @@ def _readme(contents: Contents) -> str:
         "the pictures": contents.comparison.inputs.pictures and not contents.with_pictures,
     }
     names = ", ".join(name for name, absent in left_out.items() if absent)
-    return (
-        (HERE / "templates" / "README.md")
-        .read_text("utf-8")
-        .format(
-            finding=prose(contents.judged.summary),
-            commands=block("\n".join(filter(None, [install, reproduce_command(contents)])), "sh"),
-            left_out=f"Left out of this bundle: {names}. " * bool(names) + "Folders with nothing to hold are absent.",
-            limit=size_text(MAX_POLYGRAPHY_BYTES),
-        )
+    template = (HERE / "templates" / "README.md").read_text("utf-8")
+    return template.format(
+        finding=prose(contents.judged.summary),
+        commands=block("\n".join(filter(None, [install, reproduce_command(contents)])), "sh"),
+        left_out=f"Left out of this bundle: {names}. " * bool(names) + "Folders with nothing to hold are absent.",
+        limit=size_text(MAX_POLYGRAPHY_BYTES),
     )
 
 

@@ -10,6 +10,13 @@ from core.verdicts.records import Judged, Judgement
 from core.wording import counted
 
 Tone = Literal["good", "drift", "bad", "undecided", "neutral", "pending"]
+TONES: dict[Verdict | None, Tone] = {
+    **dict.fromkeys(UNDECIDED, "undecided"),
+    **dict.fromkeys(BAD, "bad"),
+    "drift": "drift",
+    "match": "good",
+    None: "pending",
+}
 SIGNS: dict[Verdict | None, str] = {
     **dict.fromkeys(BAD, "✗"),
     "cancelled": "⊘",
@@ -88,18 +95,6 @@ def subtitle(comparison: Comparison) -> str:
     return " · ".join([*parts, *(gpus or (["no GPU"] if any(o.version for o in seen) else []))])
 
 
-def tone_of(judgement: Judgement) -> Tone:
-    match judgement.verdict:
-        case None:
-            return "pending"
-        case "match":
-            return "good"
-        case "drift":
-            return "drift"
-        case verdict:
-            return "bad" if verdict in BAD else "undecided" if verdict in UNDECIDED else "neutral"
-
-
 def _figures(cell: Cell, judgement: Judgement, comparison: Comparison) -> str:
     if judgement.stage and cell.result and (exit := cell.result.outcome.exit):
         if comparison.script:
@@ -110,9 +105,8 @@ def _figures(cell: Cell, judgement: Judgement, comparison: Comparison) -> str:
     if judgement.verdict == "nonfinite" and (judgement.nan or judgement.inf):
         return f"{judgement.nan:,} NaN" if judgement.nan else f"{judgement.inf:,} infinite"
     if found := judgement.detections:
-        return counted(found.detections, "detection") + (
-            "" if found.max_score is None else f" · max {found.max_score:.3f}"
-        )
+        best = "" if found.max_score is None else f" · max {found.max_score:.3f}"
+        return counted(found.detections, "detection") + best
     error = judgement.relative_l2
     return "" if error is None or cell == comparison.reference_for(cell) else f"error {error:.2g}"
 
@@ -124,7 +118,8 @@ def entry_of(judged: Judged, cell: Cell) -> Entry:
     if cell.batches and cell == comparison.reference_for(cell) and judgement.verdict not in BAD:
         return Entry(cell, "◆", "reference", figures, "neutral", "The other cells are judged by this one.")
     word = judgement.verdict.replace("_", " ") if judgement.verdict else judgement.reason
-    return Entry(cell, SIGNS[judgement.verdict], word, figures, tone_of(judgement), judgement.reason)
+    tone = TONES.get(judgement.verdict, "neutral")
+    return Entry(cell, SIGNS[judgement.verdict], word, figures, tone, judgement.reason)
 
 
 def _column_of(cell: Cell) -> Column:

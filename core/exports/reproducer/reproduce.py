@@ -146,7 +146,7 @@ def run_model(plan: Json, case: Json, folder: Path, product: str, model: Path | 
 
 
 def failure(plan: Json, events: dict[str, list[Json]], status: int | None) -> Outcome:
-    """Tell the runtime's fault from this machine's."""
+    """Decide whether the runtime or this machine caused the failure."""
     stage = events["stage"][-1]["stage"] if "stage" in events else "setup"
     for kind, verdict in ("unsupported", "not applicable"), ("fault", "unavailable"):
         if kind in events:
