@@ -23,16 +23,12 @@ def pack(folder: Path, root: str, owner: int) -> Iterator[bytes]:
         elif path.is_file():
             member.size, member.mode = path.stat().st_size, 0o555
             yield member.tobuf()
-            yield from _contents(path, member.size)
+            with path.open("rb") as file:
+                for offset in range(0, member.size, CHUNK_BYTES):
+                    yield file.read(min(CHUNK_BYTES, member.size - offset))
+            if padding := -member.size % tarfile.BLOCKSIZE:
+                yield bytes(padding)
     yield bytes(2 * tarfile.BLOCKSIZE)
-
-
-def _contents(path: Path, size: int) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        for offset in range(0, size, CHUNK_BYTES):
-            yield file.read(min(CHUNK_BYTES, size - offset))
-    if padding := -size % tarfile.BLOCKSIZE:
-        yield bytes(padding)
 
 
 def unpack_result(chunks: Iterable[bytes], folder: Path) -> None:

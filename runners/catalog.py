@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from runners.job import Product
-from runners.records import Record
+from runners.records import Record, StrictRecord
 from runners.runner import PRODUCT_NAMES, Runner, release_of
 
 BUILTIN = "ort"
@@ -27,17 +27,17 @@ def check_own_id(runner_id: str) -> str:
     if runner_id == BUILTIN:
         raise ValueError(f"{BUILTIN} is the built-in reference, so give your own runner another id")
     if len(runner_id) > 64 or not re.fullmatch(r"[a-z0-9]+([._-][a-z0-9]+)*", runner_id):
-        raise ValueError("a runner's id is up to 64 lower-case letters and digits, parted by . - or _, as in ngc-25.12")
+        raise ValueError(
+            "a runner's id is up to 64 lower-case letters and digits, separated by . - or _, as in ngc-25.12"
+        )
     return runner_id
 
 
 OwnRunnerId = Annotated[str, AfterValidator(check_own_id)]
 
 
-class OwnRunner(Record):
+class OwnRunner(StrictRecord):
     """An entry under [runners] in the settings file."""
-
-    model_config = ConfigDict(extra="forbid")
 
     python: str | None = None
     image: str | None = None

@@ -188,7 +188,7 @@ class ContainerLauncher:
                     _remove(client, container)
 
     def _create(self, client: Client, name: str, launch: Launch) -> str:
-        environment = {"HOME": "/tmp", "PYTHONUNBUFFERED": "1", **self.environment, **launch.environment}
+        environment = {"HOME": "/tmp", "PYTHONUNBUFFERED": "1", **self.environment}
         # NGC's images ask for every GPU through this variable.
         environment["NVIDIA_VISIBLE_DEVICES"] = launch.gpu or "void"
         environment["NVIDIA_DRIVER_CAPABILITIES"] = "compute,utility"

@@ -18,7 +18,7 @@ from runners.site import Site, docker_answers
 
 OLDEST_DRIVERS = {12: 535, 13: 580}
 """By CUDA major."""
-AMPLE_DISK_GB, SCANT_DISK_GB = 20, 1
+ENOUGH_DISK_GB, MIN_DISK_GB = 20, 1
 
 
 class Check(Record):
@@ -49,7 +49,7 @@ def check_gpus(gpus: Sequence[Gpu]) -> list[Check]:
     usable = [cuda for cuda in OLDEST_DRIVERS if _driver_runs(driver, cuda)]
     upgrade = f"Install driver {OLDEST_DRIVERS[13]} or newer"
     if not release_of(driver):
-        check = Check(name="Driver", status="warn", detail="The driver does not tell its version.")
+        check = Check(name="Driver", status="warn", detail="The driver does not report its version.")
     elif 13 in usable:
         check = Check(name="Driver", status="ok", detail=f"{driver} runs CUDA 12 and CUDA 13 builds.")
     elif usable:
@@ -102,10 +102,10 @@ def _check_disk(folder: Path) -> Check:
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     free_gb = shutil.disk_usage(existing).free / 1e9
     detail = f"{free_gb:.1f} GB free for {folder}."
-    if free_gb >= AMPLE_DISK_GB:
+    if free_gb >= ENOUGH_DISK_GB:
         return Check(name="Disk", status="ok", detail=detail)
     fix = "Each TensorRT release takes several GB. Free some space, or point TRTDIFF_RUNNERS at a larger disk."
-    return Check(name="Disk", status="warn" if free_gb >= SCANT_DISK_GB else "fail", detail=detail, fix=fix)
+    return Check(name="Disk", status="warn" if free_gb >= MIN_DISK_GB else "fail", detail=detail, fix=fix)
 
 
 def _check_runner(catalog: Catalog, site: Site, installation: Installation, gpus: Sequence[Gpu]) -> Check:

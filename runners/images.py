@@ -1,9 +1,9 @@
 """Makes a runner's image: from the catalog's pin, or from the user's own image and what that lacks."""
 
-import io
+import functools
 import os
 import shutil
-import tarfile
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -83,10 +83,12 @@ def _lacking(launcher: ContainerLauncher, product: Product) -> list[str]:
 
 
 def _build(client: Client, owner: str, base: str, packages: Sequence[str], options: str, transcript: Transcript) -> str:
-    def request() -> Iterable[dict[str, Any]]:
-        return client.build(
-            fileobj=_context(),
-            custom_context=True,
+    with tempfile.TemporaryDirectory(prefix="trtdiff-") as folder:
+        shutil.copyfile(DOCKERFILE, Path(folder, DOCKERFILE.name))
+        _write_pip_settings(Path(folder, "pip"))
+        request = functools.partial(
+            client.build,
+            path=folder,
             buildargs={"BASE_IMAGE": base, "OWNER": owner, "PACKAGES": " ".join(packages), "PIP_OPTIONS": options},
             network_mode=os.environ.get("TRTDIFF_BUILD_NETWORK") or None,
             nocache=True,
@@ -94,31 +96,23 @@ def _build(client: Client, owner: str, base: str, packages: Sequence[str], optio
             rm=True,
             decode=True,
         )
+        return _relay(client, request, f"The image could not be built on {base}", transcript)
 
-    return _relay(client, request, f"The image could not be built on {base}", transcript)
 
-
-def _context() -> io.BytesIO:
-    files, settings = {"Dockerfile": DOCKERFILE.read_bytes()}, ["[global]"]
+def _write_pip_settings(folder: Path) -> None:
+    folder.mkdir()
+    settings = ["[global]"]
     if index := os.environ.get("PIP_INDEX_URL"):
         settings.append(f"index-url = {index}")
     if certificates := os.environ.get("PIP_CERT"):
         try:
-            files["pip/ca.pem"] = Path(certificates).read_bytes()
+            (folder / "ca.pem").write_bytes(Path(certificates).read_bytes())
         except OSError as error:
             raise RunnerUnavailable(
                 f"PIP_CERT names {certificates}, which cannot be read: {error.strerror}."
             ) from error
         settings.append("cert = /tmp/pip/ca.pem")
-    files["pip/pip.conf"] = "\n".join(settings).encode()
-    context = io.BytesIO()
-    with tarfile.open(fileobj=context, mode="w") as archive:
-        for name, contents in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(contents)
-            archive.addfile(member, io.BytesIO(contents))
-    context.seek(0)
-    return context
+    (folder / "pip.conf").write_text("\n".join(settings), encoding="utf-8")
 
 
 def _relay(

@@ -5,11 +5,9 @@ leaves has no record, is never used, and is removed the next time that the runne
 """
 
 import contextlib
-import fcntl
 import platform
 import secrets
 import shutil
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -28,12 +26,12 @@ from runners.installations import (
 )
 from runners.launch import RunnerUnavailable
 from runners.launchers import sweep
-from runners.process import POLL_S
+from runners.locks import file_lock
 from runners.records import digest
 from runners.runner import release_of
 from runners.selftest import self_test
 from runners.site import Site, docker_answers
-from runners.transcript import Transcript
+from runners.transcript import Stopped, Transcript
 
 ENVIRONMENT_PREFIX = "env-"
 
@@ -47,7 +45,7 @@ def install(
     on_progress: Callable[[str], None] = lambda line: None,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> Installation:
-    """Install a runner and test it. A release that is installed and sound is only tested again.
+    """Install a runner and test it. A release that is installed and works is only tested again.
 
     Raises RunnerUnavailable with the cause, also when stopped.
     """
@@ -92,35 +90,25 @@ def _choose_way(site: Site, entry: Entry, via: str | None, gpu: str | None) -> V
         return ways[0]
     if via is None:
         needs_gpu = gpu is not None and entry.runner.uses_gpu
-        return "docker" if site.containers_only or _docker_suits(site, needs_gpu) else "venv"
-    for way in ways:
-        if way == via:
-            return way
-    raise RunnerUnavailable(f"A runner is installed via docker or venv, not {via!r}.")
-
-
-def _docker_suits(site: Site, needs_gpu: bool) -> bool:
-    try:
-        return docker_answers(site) and (images.gives_gpus(site) or not needs_gpu)
-    except RunnerUnavailable:
-        return False
+        with contextlib.suppress(RunnerUnavailable):
+            if site.containers_only or (docker_answers(site) and (images.gives_gpus(site) or not needs_gpu)):
+                return "docker"
+        return "venv"
+    if via not in ways:
+        raise RunnerUnavailable(f"A runner is installed via docker or venv, not {via!r}.")
+    return via
 
 
 @contextlib.contextmanager
 def _exclusive(site: Site, entry: Entry, transcript: Transcript) -> Iterator[None]:
     path = Path(site.folder, ".locks", entry.runner.id)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a") as lock:
-        waiting = False
-        while True:
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            if not waiting:
-                transcript.say(f"Waiting for another installation of {entry.runner.id}")
-            waiting = True
-            transcript.raise_if_stopped()
-            time.sleep(POLL_S)
+    with file_lock(path, give_up=lambda: True) as is_free:
+        if not is_free:
+            transcript.say(f"Waiting for another installation of {entry.runner.id}")
+    with file_lock(path, transcript.should_stop) as held:
+        if not held:
+            raise Stopped
         yield
 
 
@@ -140,8 +128,8 @@ def _retest(site: Site, entry: Entry, way: Via, gpu: str | None, transcript: Tra
     if present is None:
         return None
     test = _test(site, entry, present, gpu, transcript)
-    was_sound = present.self_test is not None and present.self_test.ok
-    damaged = was_sound and not test.ok and test.stage not in ("load", "run")
+    worked_before = present.self_test is not None and present.self_test.ok
+    damaged = worked_before and not test.ok and test.stage not in ("load", "run")
     return None if damaged or test.version != present.runner.version else present.replace(self_test=test)
 
 
@@ -181,7 +169,7 @@ def _commit(site: Site, entry: Entry, installation: Installation) -> None:
 
 
 def _tidy(site: Site, entry: Entry, way: Via) -> None:
-    """Remove whatever no record stands for."""
+    """Remove the environments, containers and images that no record refers to."""
     folder = Path(site.folder, entry.runner.id)
     if way == "venv":
         kept = read_record(site, entry, way)

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from runners.catalog import BUILTIN, Catalog, Entry
-from runners.outcome import Stage
+from runners.outcome import Observed, Stage
 from runners.records import Record, digest
 from runners.runner import Runner
 from runners.site import Site, docker_answers
@@ -17,13 +17,15 @@ IN_CONTAINERS: tuple[Via, ...] = ("docker", "image")
 
 
 class SelfTest(Record):
-    """Whether a runner got a tiny model through."""
+    """Whether a runner could build a tiny model."""
 
     ok: bool
     stage: Stage | None = None
     problem: str | None = None
     version: str | None = None
     """What the runtime reported; None if it could not even be imported."""
+    observed: Observed | None = None
+    """The runner's environment. Records from earlier versions do not have it."""
     ran: bool = False
     """Whether the model was also to be run, and its numbers checked."""
 

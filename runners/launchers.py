@@ -34,10 +34,12 @@ def _builtin_environment() -> dict[str, str]:
     return {"PYTHONPATH": os.pathsep.join(map(str, sorted(folders)))} if folders else {}
 
 
-def sweep(site: Site, name_prefix: str) -> None:
-    """Remove the containers of launches whose names start so. A Docker host that does not answer is left for later."""
+def sweep(site: Site, name_prefix: str) -> bool:
+    """Remove the containers whose names start with the prefix. Return False if the Docker host does not answer."""
     if docker_answers(site):
         from runners.container import remove_containers
 
         with contextlib.suppress(RunnerUnavailable):
             remove_containers(site, name_prefix)
+            return True
+    return False

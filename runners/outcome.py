@@ -1,5 +1,6 @@
 """What a job left behind, read from the worker's events and from how its process ended."""
 
+import contextlib
 import json
 from pathlib import Path
 from typing import Any, Literal
@@ -62,19 +63,13 @@ class Outcome(Record):
         return self.stage is None
 
 
-def read_events(result: Path) -> list[dict[str, Any]]:
-    """Return the events in a result folder, less a last line that a crash cut short."""
-    try:
-        with (result / "events.jsonl").open("rb") as file:
-            *lines, _unfinished = file.read(MAX_EVENT_BYTES).split(b"\n")
-    except FileNotFoundError:
-        return []
-    return [json.loads(line) for line in lines]
-
-
 def read_outcome(result: Path, exit: Exit | None) -> Outcome:
+    """Read the events in a result folder. A last line that a crash cut short is ignored."""
+    lines: list[bytes] = []
+    with contextlib.suppress(FileNotFoundError), (result / "events.jsonl").open("rb") as file:
+        *lines, _unfinished = file.read(MAX_EVENT_BYTES).split(b"\n")
     facts: dict[str, Any] = {"errors": [], "warnings": [], "output_names": [], "observed": {}}
-    for event in read_events(result):
+    for event in map(json.loads, lines):
         match event.pop("event"):
             case "stage":
                 facts.update(stage=event["stage"], phase=None)

@@ -6,8 +6,9 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT
 
 from runners.launch import Exit, Limits
 
@@ -16,6 +17,10 @@ CHUNK_BYTES = 1 << 16
 MAX_DRAIN_CHUNKS = 32
 WITHOUT_CORE_DUMPS = ("/bin/sh", "-c", 'ulimit -c 0; exec "$@"', "sh")
 GUARD = ("/bin/sh", "-c", "trap '' HUP INT TERM; read -r _; kill -s KILL 0")
+"""Leads a process group, and kills it when its pipe from this process closes, as it does when this process dies.
+
+PR_SET_PDEATHSIG would miss grandchildren, and can only be set between fork and exec, which threads make unsafe.
+"""
 
 
 def signal_exit(number: int) -> Exit:
@@ -35,42 +40,30 @@ def run_process(
 ) -> Exit:
     """Run under the limits on time and memory, with standard output and error merged."""
     with (
-        _guarded_group() as group,
+        subprocess.Popen(GUARD, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, env={}, process_group=0) as guard,
         subprocess.Popen(
             [*WITHOUT_CORE_DUMPS, *command],
             cwd=folder,
             env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            process_group=group,
+            stdin=DEVNULL,
+            stdout=PIPE,
+            stderr=STDOUT,
+            process_group=guard.pid,
         ) as process,
     ):
         assert process.stdout is not None
         output = process.stdout.fileno()
         os.set_blocking(output, False)
         try:
-            exit = _follow(process, output, group, limits, on_output, should_stop)
+            exit = _follow(process, output, guard.pid, limits, on_output, should_stop)
         finally:
-            os.killpg(group, signal.SIGKILL)
+            os.killpg(guard.pid, signal.SIGKILL)
             process.kill()
         with contextlib.suppress(BlockingIOError):
             for _ in range(MAX_DRAIN_CHUNKS):
                 if chunk := os.read(output, CHUNK_BYTES):
                     on_output(chunk)
         return exit
-
-
-@contextlib.contextmanager
-def _guarded_group() -> Iterator[int]:
-    """Make a process group whose leader kills it when its pipe from this process closes, as it does on our death.
-
-    PR_SET_PDEATHSIG would spare grandchildren, and can only be set between fork and exec, which threads make unsafe.
-    """
-    with subprocess.Popen(
-        GUARD, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env={}, process_group=0
-    ) as guard:
-        yield guard.pid
 
 
 def _follow(
@@ -107,7 +100,7 @@ def _follow(
 
 
 def _resident_mb(group: int) -> float:
-    """Add up a group's memory, less mapped files. RLIMIT_AS is no use: CUDA reserves terabytes of addresses."""
+    """Add up a group's memory, without mapped files. RLIMIT_AS is no use: CUDA reserves terabytes of addresses."""
     pages = 0
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError, ValueError):

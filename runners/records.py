@@ -17,6 +17,12 @@ class Record(BaseModel):
         return self.model_copy(update=changes)
 
 
+class StrictRecord(Record):
+    """Refuses unknown fields, so that a misspelled option is not silently replaced by its default."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
 def digest(*parts: object) -> str:
     """Hash records and plain JSON values. Fields at their default are left out, so new fields keep old keys."""
     text = json.dumps(parts, sort_keys=True, default=lambda part: part.model_dump(mode="json", exclude_defaults=True))

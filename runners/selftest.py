@@ -36,7 +36,9 @@ def self_test(installation: Installation, site: Site, gpu: str | None, name: str
             problem = _describe_failure(outcome, folder / LOG_FILE)
         elif runs and (output := np.load(folder / RESULT_FOLDER / "outputs/0/0.npy").tolist()) != EXPECTED:
             stage, problem = "run", f"A 2 × 2 matrix product gave {output}, not {EXPECTED}."
-    return SelfTest(ok=problem is None, stage=stage, problem=problem, version=outcome.observed.version, ran=runs)
+    # Later jobs may run on another GPU.
+    seen = outcome.observed.replace(compute_capability=None, driver_cuda=None)
+    return SelfTest(ok=problem is None, stage=stage, problem=problem, version=seen.version, observed=seen, ran=runs)
 
 
 def _describe_failure(outcome: Outcome, log: Path) -> str:
@@ -44,4 +46,4 @@ def _describe_failure(outcome: Outcome, log: Path) -> str:
         return f"It was ended at the {outcome.stage} stage by {outcome.exit.signal or outcome.exit.cause}."
     last_line = log.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
     reason = next(iter(outcome.errors), None) or outcome.fault or outcome.unsupported or last_line
-    return reason[:1000] or "It ended without a word."
+    return reason[:1000] or "It ended with no message."

@@ -1,4 +1,4 @@
-"""The launcher for a Python environment on this machine. It keeps accidents in, and is no sandbox."""
+"""The launcher for a Python environment on this machine. It limits accidents, but is not a sandbox."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from runners.launch import RESULT_FOLDER, Exit, Launch, RunnerUnavailable
 from runners.process import run_process
 
 INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR", "LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_PATH")
-"""All else stays behind: it may be a secret, or change a result unseen, as NVIDIA_TF32_OVERRIDE does."""
+"""Other variables are not passed on: one may be a secret, or silently change a result, as NVIDIA_TF32_OVERRIDE does."""
 TENSORRT_LIBRARIES = ("libnvinfer.so*", "libtensorrt_rtx.so*")
 
 
@@ -42,7 +42,6 @@ class VenvLauncher:
             **inherited,
             "PYTHONUNBUFFERED": "1",
             **self.environment,
-            **launch.environment,
             "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
             "CUDA_VISIBLE_DEVICES": launch.gpu or "",
         }

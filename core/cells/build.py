@@ -13,10 +13,10 @@ from core.cells.steps import Workspace
 from core.errors import Refused
 from core.home import Home
 from core.records import Hash, Result
-from core.store.locks import file_lock
 from core.store.tables import builds
 from runners.execute import LOG_FILE
 from runners.launch import RESULT_FOLDER
+from runners.locks import file_lock
 from runners.records import digest
 
 Build = tuple[Result, Hash | None]

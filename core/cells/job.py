@@ -1,5 +1,7 @@
 """A cell's job: prepare the graph, build the engine and run it."""
 
+import shutil
+
 from core.cells.build import build
 from core.cells.run import run_engine, run_graph
 from core.cells.script import run_script
@@ -12,11 +14,11 @@ from core.records import Result
 
 def run_cell(home: Home, row: JobRow, attempt: Attempt) -> None:
     work = Workspace(home, row, attempt)
-    work.clear()
+    shutil.rmtree(work.root, ignore_errors=True)
     try:
         result = _take_steps(work)
     finally:
-        work.clear()
+        shutil.rmtree(work.root, ignore_errors=True)
     job = work.job
     result = result.replace(
         via=job.installation.via, timeout_s=job.limits.timeout_s, memory_limit_mb=job.limits.memory_mb

@@ -38,6 +38,5 @@ def _convert(work: Workspace, model: ModelFiles, conversion: Conversion) -> Prep
         f"[I] trtdiff converted the graph to {conversion.to.upper()}, and was asked to keep {kept} in FP32.\n",
         encoding="utf-8",
     )
-    return Prepared(
-        graph=ModelFiles(file=files.put(out, move=True), external=external), log=work.store(folder / LOG_FILE)
-    )
+    graph = ModelFiles(file=files.put(out, move=True), external=external)
+    return Prepared(graph=graph, log=work.store(folder / LOG_FILE))

@@ -1,21 +1,12 @@
 """A cell whose subject is the user's Python script. It has one step, and its result is never reused."""
 
 import shlex
-import shutil
-
-from pydantic import ValidationError
 
 from core.cells.steps import Workspace
 from core.records import Result
-from runners.execute import LOG_FILE, WORKER, Progress, run_logged
-from runners.launch import RunnerUnavailable
+from runners.execute import LOG_FILE, Progress, run_logged
 from runners.outcome import Observed, Outcome
-
-DESCRIBE = """
-import importlib, json, sys, worker
-print(json.dumps(worker.describe_runtime(importlib.import_module(worker.MODULES[sys.argv[1]]), sys.argv[1])))
-"""
-DESCRIBE_S = 60
+from runners.selftest import self_test
 
 
 def run_script(work: Workspace) -> Result:
@@ -32,16 +23,9 @@ def run_script(work: Workspace) -> Result:
 
 def _describe_runner(work: Workspace) -> Observed:
     """A script reports nothing about its environment, and NVIDIA's issue templates ask for it."""
-    runner, output = work.job.installation.runner, bytearray()
-    pinned = Observed(version=runner.version)
-    if not runner.uses_gpu or work.attempt.should_stop():
-        return pinned
-    with work.home.scratch() as folder:
-        shutil.copyfile(WORKER, folder / WORKER.name)
-        limits = work.job.limits.replace(timeout_s=DESCRIBE_S)
-        launch = work.launch(folder, "-c", DESCRIBE, runner.product, limits=limits)
-        try:
-            work.launcher.run(launch, output.extend, work.attempt.should_stop)
-            return Observed.model_validate_json(output.strip().rpartition(b"\n")[2])
-        except (RunnerUnavailable, ValidationError):
-            return pinned
+    installation, runner = work.job.installation, work.job.installation.runner
+    observed = installation.self_test and installation.self_test.observed
+    # The user's own interpreter may have changed since it was installed.
+    if runner.uses_gpu and (installation.via == "python" or not observed) and not work.attempt.should_stop():
+        observed = self_test(installation, work.slot.site, None, work.name).observed
+    return observed if observed and observed.version else Observed(version=runner.version)

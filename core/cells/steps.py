@@ -1,6 +1,5 @@
 """What the steps of a cell's job share: a folder and a log for each, and the way to start the runner."""
 
-import shutil
 from pathlib import Path
 
 from core.cells.setup_faults import setup_fault
@@ -39,21 +38,18 @@ class Workspace:
         self.job = CellJob.model_validate_json(row.spec)
         self.root = work_folder(home, row.id)
         self.launcher = launcher_for(self.job.installation, row.slot.site)
-        self._name = launch_prefix(home) + row.id
+        self.name = launch_prefix(home) + row.id
 
     def new_folder(self, step: Step) -> Path:
         (self.root / step).mkdir(parents=True)
         return self.root / step
-
-    def clear(self) -> None:
-        shutil.rmtree(self.root, ignore_errors=True)
 
     def store(self, path: Path) -> Hash | None:
         return self.home.files.put(path, move=True) if path.is_file() else None
 
     def launch(self, folder: Path, *arguments: str, limits: Limits | None = None) -> Launch:
         gpu = self.slot.gpu.uuid if self.slot.gpu else None
-        return Launch(self._name, folder, arguments, gpu=gpu, limits=limits or self.job.limits)
+        return Launch(self.name, folder, arguments, gpu=gpu, limits=limits or self.job.limits)
 
     def worker_job(self, folder: Path) -> Job:
         """Put the plugins in a folder, and return what building and running both tell the worker."""
@@ -69,4 +65,4 @@ class Workspace:
         return run_job(self.launcher, job, launch, self.attempt.report, self.attempt.should_stop)
 
     def setup_fault(self, outcome: Outcome) -> str | None:
-        return setup_fault(outcome, self.job.installation, self.slot, f"{self._name}-self-test")
+        return setup_fault(outcome, self.job.installation, self.slot, f"{self.name}-self-test")

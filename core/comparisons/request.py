@@ -3,18 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict
-
 from core.comparisons.imported import ResultFile
 from core.records import Comparison, Inputs, Options, StoredModel, View, checked
 from core.tensors.tolerances import TensorTolerance
-from runners.records import Record
-
-
-class StrictRecord(Record):
-    """Refuses unknown fields, so that a misspelt option is not silently replaced by its default."""
-
-    model_config = ConfigDict(extra="forbid")
+from runners.records import Record, StrictRecord
 
 
 class Choices(StrictRecord):

@@ -7,10 +7,11 @@ from pydantic import Field
 from core.comparisons.changes import MAX_NAME_LENGTH
 from core.comparisons.create import create
 from core.comparisons.imported import ResultFile
-from core.comparisons.request import Choices, Request, StrictRecord
+from core.comparisons.request import Choices, Request
 from core.errors import Refused
 from core.home import Home
 from core.records import Comparison, Hash
+from runners.records import StrictRecord
 
 MAX_PART_BYTES = 255
 MAX_PATH_LENGTH = 1024

@@ -27,7 +27,8 @@ def delete_comparisons(home: Home, comparison_ids: Sequence[str]) -> int:
         for ids in in_chunks(_with_trials(connection, comparison_ids)):
             for row in connection.execute(comparisons.select().where(comparisons.c.id.in_(ids))):
                 # A comparison's inputs are stored after it is dated, and before its jobs are queued.
-                queued_at = connection.scalar(_last_queued(row.id))
+                used = jobs.c.id.in_(sa.select(cells.c.job_id).where(cells.c.comparison_id == row.id))
+                queued_at = connection.scalar(sa.select(sa.func.max(jobs.c.created_at)).where(used))
                 its_cells = connection.scalars(sa.select(cells.c.record).where(cells.c.comparison_id == row.id))
                 release([row.record, *its_cells], max(row.created_at, queued_at or 0))
             its_jobs = sa.select(cells.c.job_id).where(cells.c.comparison_id.in_(ids))
@@ -65,15 +66,7 @@ def _with_trials(connection: sa.Connection, comparison_ids: Sequence[str]) -> se
     new = {*comparison_ids, *connection.scalars(sa.select(comparisons.c.id).where(orphaned))}
     while new:
         found |= new
-        children: set[str] = set()
-        for ids in in_chunks(new):
-            investigations = sa.select(jobs.c.id).where(jobs.c.comparison_id.in_(ids))
-            trials = sa.select(comparisons.c.id).where(comparisons.c.parent_id.in_(investigations))
-            children.update(connection.scalars(trials))
-        new = children - found
+        investigations = (sa.select(jobs.c.id).where(jobs.c.comparison_id.in_(ids)) for ids in in_chunks(new))
+        trials = (sa.select(comparisons.c.id).where(comparisons.c.parent_id.in_(ids)) for ids in investigations)
+        new = {trial_id for query in trials for trial_id in connection.scalars(query)} - found
     return found
-
-
-def _last_queued(comparison_id: str) -> sa.Executable:
-    its_jobs = sa.select(cells.c.job_id).where(cells.c.comparison_id == comparison_id)
-    return sa.select(sa.func.max(jobs.c.created_at)).where(jobs.c.id.in_(its_jobs))

@@ -17,10 +17,8 @@ def hashes_in(values: Iterable[object]) -> set[str]:
 
 
 def named_by(connection: sa.Connection, query: sa.Executable) -> set[str]:
-    named: set[str] = set()
-    for row in connection.execute(query.execution_options(yield_per=ROWS_AT_ONCE)):
-        named |= hashes_in(row)
-    return named
+    rows = connection.execute(query.execution_options(yield_per=ROWS_AT_ONCE))
+    return hashes_in(value for row in rows for value in row)
 
 
 def result_tables() -> list[sa.Table]:

@@ -10,8 +10,6 @@ from core.jobs.queue import UNFINISHED
 from core.store.database import Database
 from core.store.tables import builds, jobs
 
-RETIRED_SUFFIX = ".migrated"
-
 
 def relocate(home: Home) -> tuple[int, int]:
     """Copy what the new places lack, and return how many rows and files that was. It can be run again."""
@@ -31,7 +29,7 @@ def relocate(home: Home) -> tuple[int, int]:
         connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
     old.pool.dispose()
     # Keep the old database as a backup. Under its old name, a second run would bring back what has been deleted since.
-    home.sqlite_file.replace(home.sqlite_file.with_name(home.sqlite_file.name + RETIRED_SUFFIX))
+    home.sqlite_file.replace(f"{home.sqlite_file}.migrated")
     return rows, files
 
 

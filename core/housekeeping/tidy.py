@@ -37,9 +37,7 @@ def remove_unnamed_files(home: Home, released: Mapping[str, float] | None = None
             named = named_by_results(connection)
             all_builds = connection.execute(builds.select()).all()
         unwanted = [build for build in all_builds if build.key not in named]
-        for build in all_builds:
-            if build.key in named:
-                named |= hashes_in(build)
+        named |= hashes_in(value for build in all_builds if build.key in named for value in build)
         for build in unwanted:
             # One that a new job has found meanwhile has a later time, and stays.
             if home.database.write(builds.delete().where(builds.c.key == build.key, builds.c.used_at <= build.used_at)):
@@ -49,14 +47,13 @@ def remove_unnamed_files(home: Home, released: Mapping[str, float] | None = None
         ours = stored.keys() & limits.keys() if home.files.shared and not home.settings.is_team else stored.keys()
         limits = {sha: max(limits.get(sha, 0), stale_at) for sha in ours - named}
         expired = {sha for sha, limit in limits.items() if stored[sha].used_at <= limit}
-        _forget_memos(home, expired)
+        if expired:
+            _forget_memos(home, expired)
         return sum(stored[sha].size_bytes for sha in expired if home.files.remove(sha, unused_since=limits[sha]))
 
 
 def _forget_memos(home: Home, files: Collection[str]) -> None:
     """A memo must not hand out a file that has gone."""
-    if not files:
-        return
     with home.database.reading() as connection:
         mentioned = named_by(connection, sa.select(memos.c.value)).intersection(files)
     for chunk in in_chunks(mentioned):
@@ -99,17 +96,14 @@ def _trim_cache(home: Home, everywhere: Collection[str]) -> int:
     """Remove this host's old copies of shared files, but keep a file that results need and only this host has."""
     stale_at = time.time() - CACHED_S
     old = {sha: stored for sha, stored in home.files.local_listing().items() if stored.used_at < stale_at}
-    if only_here := old.keys() - everywhere:
-        # Until `trtdiff migrate` has run, they may be the only copies of the SQLite database's results.
-        if home.sqlite_file.exists():
-            old = {sha: stored for sha, stored in old.items() if sha not in only_here}
-        else:
-            with home.database.snapshot() as connection:
-                needed = named_by_results(connection) & only_here
-            old = {sha: stored for sha, stored in old.items() if sha not in needed}
-    for sha in old:
+    needed = old.keys() - everywhere
+    # Until `trtdiff migrate` has run, any of them may be the only copy of a result in the SQLite database.
+    if needed and not home.sqlite_file.exists():
+        with home.database.snapshot() as connection:
+            needed &= named_by_results(connection)
+    for sha in old.keys() - needed:
         home.files.remove_local(sha)
-    return sum(stored.size_bytes for stored in old.values())
+    return sum(old[sha].size_bytes for sha in old.keys() - needed)
 
 
 def tidy(home: Home) -> int:

@@ -63,11 +63,7 @@ def next_release(releases: Sequence[str], known: Mapping[str, Evidence], install
     return None
 
 
-def bisect(trials: Trials) -> Finding:
-    return _Bisection(trials).run()
-
-
-class _Bisection:
+class Bisection:
     def __init__(self, trials: Trials) -> None:
         self.trials, self.home, self.fault, self.plan = trials, trials.home, trials.fault, trials.plan
         self.known: dict[str, Evidence] = {}

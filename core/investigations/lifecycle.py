@@ -17,7 +17,7 @@ from core.jobs import queue
 from core.jobs.client import ensure_job_process, submit_once, wait_until
 from core.jobs.queue import JobRow
 from core.jobs.slots import background_slot
-from core.records import Cell, Comparison
+from core.records import Cell
 from core.store.tables import jobs
 from core.verdicts.records import Judged
 
@@ -70,7 +70,8 @@ def pick_cell(home: Home, judged: Judged, kind: Kind, runner_ids: Sequence[str],
     bad = sorted(judged.bad_cells, key=lambda cell: cell.role == "imported")
     if not bad:
         raise Refused(f"Comparison {comparison.id} has no bad cell to investigate. {judged.summary}")
-    in_row = [cell for cell in bad if flags is None or _same_flags(comparison, cell.flags, flags)]
+    parse = str.split if comparison.script else parse_flags
+    in_row = [cell for cell in bad if flags is None or parse(cell.flags) == parse(flags)]
     chosen = [cell for cell in in_row if not runners or cell.runner.id in {runner.id for runner in runners}]
     if kind == "bisect" and not chosen:
         chosen = sorted(in_row, key=lambda cell: cell.runner.product != runners[0].product)
@@ -78,10 +79,6 @@ def pick_cell(home: Home, judged: Judged, kind: Kind, runner_ids: Sequence[str],
         known = "; ".join(f"{cell.runner.id} {cell.flags}".strip() for cell in bad)
         raise Refused(f"No bad cell of {comparison.id} has this runner and these flags. The bad cells are: {known}.")
     return chosen[0]
-
-
-def _same_flags(comparison: Comparison, one: str, other: str) -> bool:
-    return one.split() == other.split() if comparison.script else parse_flags(one) == parse_flags(other)
 
 
 def plan_for(

@@ -7,7 +7,7 @@ from core.flags.inputs import is_dynamic
 from core.flags.parse import merge
 from core.investigations.deviation import deviation_in, suspicious_from, tolerance_for
 from core.investigations.fault import NUMBER_FAULTS
-from core.investigations.locate import locate
+from core.investigations.locate import Locator
 from core.investigations.parts import Cutter, Part
 from core.investigations.records import Evidence, Finding
 from core.investigations.shrink import Shrinker
@@ -21,7 +21,8 @@ WORDS: dict[Evidence, str] = {"same": "still fails", "good": "passes", "unclear"
 
 def reduce(trials: Trials, baseline: Trial) -> Finding:
     # Parts are judged as tensors, where wrong detections can be a small error. So locate goes first.
-    suspects = locate(trials, baseline).nodes if trials.fault.in_numbers and baseline.judgement.detections else ()
+    has_wrong_detections = trials.fault.in_numbers and baseline.judgement.detections
+    suspects = Locator(trials).run(baseline).nodes if has_wrong_detections else ()
     reduction = Reduction(trials, suspects)
     part = reduction.smallest_part()
     return reduction.nothing_found() if part is None else reduction.conclude(part)
@@ -180,7 +181,8 @@ class Reduction:
             public = self.cutter.anonymised(part)
             survives = self._try(public, label, confirms=True) == "same"
         except Refused as refusal:
-            public, survives = part, self._row(label, "unclear", str(refusal)) == "same"
+            self._row(label, "unclear", str(refusal))
+            public, survives = part, False
         shown = public if survives else part
         self.notes.append(
             "The failure survives random weights and inputs and neutral names, so the reduced model has those. "

@@ -24,10 +24,8 @@ def download_terms(entries: Sequence[Entry]) -> str:
     licences = dict.fromkeys(f"the {entry.licence} ({entry.licence_url})" for entry in fetched if entry.licence)
     if not fetched:
         return ""
-    names, size = (
-        ", ".join(entry.runner.id for entry in fetched),
-        megabytes_text(sum(entry.download_mb for entry in fetched)),
-    )
+    names = ", ".join(entry.runner.id for entry in fetched)
+    size = megabytes_text(sum(entry.download_mb for entry in fetched))
     return f"Installing {names} downloads about {size}" + (f", under {' and '.join(licences)}." if licences else ".")
 
 

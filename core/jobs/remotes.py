@@ -26,17 +26,17 @@ def site_of(home: Home, name: str) -> Site:
     return Site(folder=home.site.folder, docker_host=remote.url, tls_folder=remote.tls_folder, containers_only=True)
 
 
-def _memory(home: Home, name: str) -> Path:
+def _gpus_file(home: Home, name: str) -> Path:
     return home.path / "engines" / f"{digest(site_of(home, name).docker_url)[:16]}.json"
 
 
 def known_gpus(home: Home, name: str) -> list[Gpu] | None:
     """Return the GPUs to use behind a Docker host, without contacting it. None if it has yet to be probed."""
-    memory, indexes = _memory(home, name), home.settings.engines[name].gpus
+    file, indexes = _gpus_file(home, name), home.settings.engines[name].gpus
     if indexes == ():
         return []
     try:
-        return chosen_gpus(TypeAdapter(list[Gpu]).validate_json(memory.read_bytes()), indexes)
+        return chosen_gpus(TypeAdapter(list[Gpu]).validate_json(file.read_bytes()), indexes)
     except (OSError, ValidationError):
         return None
 
@@ -44,7 +44,7 @@ def known_gpus(home: Home, name: str) -> list[Gpu] | None:
 def remember_gpus(home: Home, name: str, gpus: list[Gpu]) -> None:
     with home.scratch() as scratch:
         (scratch / "gpus").write_bytes(TypeAdapter(list[Gpu]).dump_json(gpus))
-        (scratch / "gpus").replace(home.folder("engines") / _memory(home, name).name)
+        (scratch / "gpus").replace(home.folder("engines") / _gpus_file(home, name).name)
 
 
 def probe_docker_host(home: Home, name: str) -> list[Gpu]:
@@ -52,7 +52,7 @@ def probe_docker_host(home: Home, name: str) -> list[Gpu]:
     site = site_of(home, name)
     image = next((found for found in installed(home.catalog, site) if found.image), None)
     if image is None:
-        raise Refused(f"Probing {name} takes a runner on it. Run: trtdiff engines install {name} RUNNER")
+        raise Refused(f"Probing {name} needs a runner on it. Run: trtdiff engines install {name} RUNNER")
     remember_gpus(home, name, docker_gpus(launcher_for(image, site)))
     return known_gpus(home, name) or []
 

@@ -1,5 +1,6 @@
 """The hosts of a team: who has joined, and who has stopped answering."""
 
+import re
 import secrets
 import socket
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from core.errors import Refused
 from core.home import Home
 from core.jobs.queue import UNFINISHED
 from core.jobs.slots import LOCAL_HOST, Announcement, Slot, all_slots, installations_on
-from core.settings import is_name
+from core.settings import NAME_PATTERN
 from core.store import tables
 from runners.records import Record
 
@@ -31,7 +32,7 @@ def identity(home: Home, name: str | None = None) -> Identity:
     except (FileNotFoundError, ValidationError):
         known = Identity(name=socket.gethostname(), worker_id=secrets.token_hex(8))
     known = known.replace(name=known.name if name is None else name)
-    if not is_name(known.name) or known.name == LOCAL_HOST:
+    if not re.fullmatch(NAME_PATTERN, known.name) or known.name == LOCAL_HOST:
         raise Refused(f"A team host cannot be named {known.name!r}. Give --name letters, digits, dots and dashes.")
     path.write_text(known.model_dump_json())
     return known
@@ -54,7 +55,7 @@ def announce(home: Home, who: Identity, slots: Sequence[Slot]) -> None:
             if other.slot.gpu and other.slot.gpu.uuid in gpus:
                 raise Refused(
                     f"The team host {row.host} already uses the GPU {other.slot.gpu.uuid}, and a GPU takes one job "
-                    "at a time. Share them out with `gpus` in the settings files."
+                    "at a time. Divide the GPUs with `gpus` in the settings files."
                 )
         mine = (table.c.host == who.name) | table.c.record.contains(f'"worker_id":"{who.worker_id}"')
         connection.execute(table.delete().where(mine))
@@ -74,7 +75,7 @@ def leave(home: Home, host: str) -> None:
 
 
 def stranded_jobs(home: Home) -> dict[str, int]:
-    """Count, by host, the unfinished jobs that no process will take up."""
+    """Count, by host, the unfinished jobs that no process will start."""
     living = {slot.host for slot in all_slots(home) if slot.alive}
     jobs = tables.jobs
     query = sa.select(jobs.c.host, sa.func.count()).where(UNFINISHED, jobs.c.host.not_in(living)).group_by(jobs.c.host)

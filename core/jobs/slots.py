@@ -1,6 +1,6 @@
 """Where jobs can run, and which slot a cell gets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from pydantic import Field
 
@@ -22,7 +22,7 @@ class Slot(Record):
 
     id: str
     host: str = LOCAL_HOST
-    """Whose process drives it."""
+    """The host whose job process runs its jobs."""
     site: Site
     gpu: Gpu | None = None
     concurrency: int = 1
@@ -47,7 +47,7 @@ class Announcement(Record):
 
 
 def own_slots(home: Home, host: str = LOCAL_HOST) -> list[Slot]:
-    """Return the slots that this machine's settings file gives it, the one for chores included."""
+    """Return the slots that this machine's settings file gives it, including the one for background jobs."""
     settings, slots = home.settings, list[Slot]()
 
     def add(name: str, site: Site, gpu: Gpu | None = None, concurrency: int = 1) -> None:
@@ -135,7 +135,3 @@ def fitting_slots(
     wanted = gpu_model or next(iter(gpus), None)
     fitting = [(slot, installation) for slot, installation in found if (slot.gpu and slot.gpu.name) == wanted]
     return [pair for pair in fitting if pair[0].alive] or fitting
-
-
-def least_busy(candidates: Sequence[tuple[Slot, Installation]], load: Mapping[str, int]) -> tuple[Slot, Installation]:
-    return min(candidates, key=lambda pair: load.get(pair[0].id, 0) / pair[0].concurrency)

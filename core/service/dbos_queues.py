@@ -9,7 +9,7 @@ from core.home import Home
 from core.jobs.queue import JobRow
 from core.jobs.slots import Slot
 
-# By default DBOS hashes the source, and jobs left by another version would stay pending for ever.
+# By default DBOS hashes the source, and jobs left by another version would stay pending forever.
 APPLICATION_VERSION = "1"
 POLL_S = 1.0
 """Only a fallback: queues are woken when a job arrives or ends, which costs an idle process nothing."""
@@ -83,7 +83,7 @@ class DbosQueues:
         return [by_id[workflow.workflow_id] for workflow in over]
 
     def forget_old_workflows(self) -> None:
-        """The results are in our own tables, so DBOS's need not grow for ever."""
+        """The results are in our own tables, so DBOS's need not grow forever."""
         before = (datetime.now(UTC) - KEEP_WORKFLOWS).isoformat()
         if old := DBOS.list_workflows(status=ENDED, end_time=before, limit=WORKFLOWS_AT_ONCE):
             DBOS.delete_workflows([workflow.workflow_id for workflow in old])

@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from core.errors import Refused
-from core.store.locks import file_lock
+from runners.locks import file_lock
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 WRITE_LOCK_ID, FILES_LOCK_ID = 0x7472_7464, 0x7472_7465
@@ -95,10 +95,7 @@ class Database:
     def writing(self) -> Iterator[sa.Connection]:
         """One transaction. Only one writer runs at a time, so what a transaction has read stays true."""
         with self.pool.begin() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            else:
-                connection.exec_driver_sql(TAKE_WRITE_LOCK)
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else TAKE_WRITE_LOCK)
             yield connection
 
     @contextmanager
@@ -136,7 +133,11 @@ class Database:
             return connection.execute(statement).rowcount
 
     def put(self, table: sa.Table, **row: Any) -> None:
-        """Insert a row, in place of any with its primary key."""
         with self.writing() as connection:
-            connection.execute(table.delete().where(*(column == row[column.name] for column in table.primary_key)))
-            connection.execute(table.insert().values(row))
+            put_row(connection, table, **row)
+
+
+def put_row(connection: sa.Connection, table: sa.Table, **row: Any) -> None:
+    """Insert a row, replacing any row that has its primary key."""
+    connection.execute(table.delete().where(*(column == row[column.name] for column in table.primary_key)))
+    connection.execute(table.insert().values(row))

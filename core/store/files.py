@@ -52,18 +52,13 @@ class Files:
         partial.chmod(0o444)
         partial.replace(target)
 
-    def _renew(self, sha: str) -> bool:
-        """Mark a file as just used, so that housekeeping does not remove it before its row is written."""
-        try:
-            os.utime(self._local(sha))
-        except FileNotFoundError:
-            return False
-        return True
-
     def put(self, path: Path, *, move: bool = False) -> str:
         """Store a file and return its hash. With `move`, the original may be gone afterwards."""
         sha = hash_file(path)
-        if not self._renew(sha):
+        try:
+            # Mark it as just used, so that housekeeping does not remove it before its row is written.
+            os.utime(self._local(sha))
+        except FileNotFoundError:
             with self._partial() as partial:
                 (shutil.move if move and not path.is_symlink() else shutil.copyfile)(path, partial)
                 os.utime(partial)

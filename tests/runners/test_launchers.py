@@ -1,5 +1,6 @@
 """The contract that both launchers keep, then what each adds to it."""
 
+import dataclasses
 import errno
 import json
 import os
@@ -99,7 +100,7 @@ def test_files_variables_output_and_exit_code_come_through(launcher, run, tmp_pa
     (tmp_path / "result").mkdir()
     (tmp_path / "result/stale").touch()
     code = "import os, shutil, sys; shutil.copytree('in', 'result/out'); print(os.environ['A']); sys.exit('B')"
-    exit, output = run(launcher, code, environment={"A": "é"})
+    exit, output = run(dataclasses.replace(launcher, environment={**launcher.environment, "A": "é"}), code)
     assert (exit, output) == (Exit(cause="exited", code=1), "é\nB\n")
     assert (tmp_path / "result/out/data").read_bytes() == (tmp_path / "in/data").read_bytes()
     assert not (tmp_path / "result/stale").exists()

@@ -11,13 +11,13 @@ from pathlib import Path
 def file_lock(path: Path, give_up: Callable[[], bool] = lambda: False) -> Iterator[bool]:
     """Wait for the lock, and yield whether it is held: False once `give_up` says so."""
     with path.open("a") as file:
-        while True:
+        held = False
+        while not held:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 held = True
             except BlockingIOError:
-                held = False
-            if held or give_up():
-                break
-            time.sleep(0.05)
+                if give_up():
+                    break
+                time.sleep(0.05)
         yield held
