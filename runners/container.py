@@ -106,7 +106,7 @@ def image_id(client: Client, image: str) -> str | None:
 
 @contextlib.contextmanager
 def polled(client: Client, request: Callable[[], Iterable[Item]]) -> Iterator[Iterator[Item | None]]:
-    """Open one of the SDK's streams, which block for ever, as one that yields None whenever it has been quiet."""
+    """Open one of the SDK's streams, which block forever, as one that yields None whenever it has been quiet."""
     responses: list[requests.Response] = []
     client.hooks["response"] = [lambda response, **_: responses.append(response)]
     try:

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from core.errors import Refused
 from core.home import Home
-from core.housekeeping.references import ROWS_AT_ONCE, hashes_in, result_tables
+from core.housekeeping.references import RESULT_TABLES, ROWS_AT_ONCE, hashes_in
 from core.settings import read_settings
 from core.store.database import revisions
 from core.store.files import HASH
@@ -72,9 +72,9 @@ def back_up(home: Home, target: Path) -> Manifest:
 
 
 def _dump_tables(home: Home, folder: Path) -> tuple[dict[str, int], set[str]]:
-    counts, named = {table.name: 0 for table in result_tables()}, set[str]()
+    counts, named = {table.name: 0 for table in RESULT_TABLES}, set[str]()
     with home.database.snapshot() as connection:
-        for table in result_tables():
+        for table in RESULT_TABLES:
             with (folder / f"{table.name}.jsonl").open("w") as file:
                 for row in connection.execute(table.select().execution_options(yield_per=ROWS_AT_ONCE)):
                     print(json.dumps(row._asdict()), file=file)
@@ -99,7 +99,7 @@ def restore(home: Home, source: Path) -> Manifest:
             manifest = _unpack(home, source, scratch)
             with home.database.writing() as connection:
                 _check_empty(home, connection)
-                for table in result_tables():
+                for table in RESULT_TABLES:
                     _load_table(connection, table, scratch / f"{table.name}.jsonl", manifest.rows.get(table.name, 0))
             _restore_settings(home, scratch / SETTINGS)
     except ValidationError as error:
@@ -111,7 +111,7 @@ def restore(home: Home, source: Path) -> Manifest:
 
 
 def _check_empty(home: Home, connection: sa.Connection) -> None:
-    if any(connection.execute(table.select().limit(1)).first() for table in result_tables()):
+    if any(connection.execute(table.select().limit(1)).first() for table in RESULT_TABLES):
         raise Refused(f"The home {home.path} is not empty. Restore into a new one: set TRTDIFF_HOME to a new folder.")
 
 
@@ -124,7 +124,7 @@ def _contents(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]:
 
 def _unpack(home: Home, source: Path, scratch: Path) -> Manifest:
     """Store the files, and leave the tables and settings in `scratch`. No name from the archive becomes a path."""
-    wanted = {name: scratch / name for name in (SETTINGS, *(f"{table.name}.jsonl" for table in result_tables()))}
+    wanted = {name: scratch / name for name in (SETTINGS, *(f"{table.name}.jsonl" for table in RESULT_TABLES))}
     with tarfile.open(source, "r|*") as archive:
         first = archive.next()
         if first is None or first.name != MANIFEST:

@@ -9,6 +9,7 @@ from core.store.files import HASH
 
 CACHES = (tables.builds, tables.memos, tables.slots)
 """Their rows can be made again, so they are not results."""
+RESULT_TABLES = [table for table in tables.metadata.sorted_tables if table not in CACHES]
 ROWS_AT_ONCE = 500
 
 
@@ -21,13 +22,9 @@ def named_by(connection: sa.Connection, query: sa.Executable) -> set[str]:
     return hashes_in(value for row in rows for value in row)
 
 
-def result_tables() -> list[sa.Table]:
-    return [table for table in tables.metadata.sorted_tables if table not in CACHES]
-
-
 def named_by_results(connection: sa.Connection) -> set[str]:
     """Return the hashes of files, and the keys of builds, that comparisons, shares and jobs name."""
-    return set().union(*(named_by(connection, table.select()) for table in result_tables()))
+    return set().union(*(named_by(connection, table.select()) for table in RESULT_TABLES))
 
 
 def in_chunks(values: Collection[str]) -> list[list[str]]:

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from core.errors import Refused
 from core.home import Home
-from core.housekeeping.references import ROWS_AT_ONCE, result_tables
+from core.housekeeping.references import RESULT_TABLES, ROWS_AT_ONCE
 from core.jobs.client import job_process_runs
 from core.jobs.queue import UNFINISHED
 from core.store.database import Database
@@ -24,7 +24,7 @@ def relocate(home: Home) -> tuple[int, int]:
     with home.database.files_lock(wait=True):
         files = _copy_files(home)
         with old.snapshot() as source, home.database.writing() as target:
-            rows = sum(_copy_table(source, target, table) for table in (*result_tables(), builds))
+            rows = sum(_copy_table(source, target, table) for table in (*RESULT_TABLES, builds))
     with old.reading() as connection:
         connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
     old.pool.dispose()

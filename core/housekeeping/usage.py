@@ -83,9 +83,8 @@ def enforce_quota(home: Home) -> int:
         return 0
     with home.database.snapshot() as connection:
         in_results = named_by_results(connection)
-        by_age = connection.execute(
-            builds.select().where(builds.c.engine.is_not(None)).order_by(builds.c.used_at)
-        ).all()
+        with_engines = builds.select().where(builds.c.engine.is_not(None))
+        by_age = connection.execute(with_engines.order_by(builds.c.used_at)).all()
     for build in by_age:
         if freed >= excess:
             break

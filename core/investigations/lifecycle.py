@@ -45,6 +45,7 @@ class Investigation:
     def as_json(self) -> dict[str, Any]:
         finding, plan = self.finding, self.plan
         assert finding
+        fields = {*KINDS[plan.kind].answer_fields, "answered", "details", "table"}
         return {
             "id": plan.comparison_id,
             "summary": finding.summary,
@@ -53,9 +54,7 @@ class Investigation:
                 for step in finding.steps
             ],
             "builds": finding.builds,
-            **finding.model_dump(
-                mode="json", include={*KINDS[plan.kind].answer_fields, "answered", "details", "table"}
-            ),
+            **finding.model_dump(mode="json", include=fields),
             "investigation": self.id,
             "kind": plan.kind,
             "budget": plan.budget,

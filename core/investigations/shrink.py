@@ -53,8 +53,7 @@ class Shrinker:
         self._known = {self.smallest: True, frozenset[int](): False}
 
     def run(self) -> None:
-        last = self._last_needed()
-        self._nearest_to(last)
+        self._nearest_to(self._last_needed())
         minimise(sorted(self.smallest), self._fails)
 
     def _fails(self, nodes: Collection[int]) -> bool:
