@@ -145,14 +145,14 @@ def _decode_picture(columns: Columns, tables: Tables, size: Size) -> Detections:
         labels = _labels(tables[columns.label_output or columns.output][rows, columns.label])
     found = Detections(xyxy[rows], np.clip(scores[rows, classes], -_MAX_MAGNITUDE, _MAX_MAGNITUDE), labels)
     alive = survivors(found, columns.nms_iou) if columns.nms_iou else np.ones(len(found), bool)
-    dropped = [found.take(~alive)]
+    dropped = found.take(~alive)
     if not columns.every_class:
-        dropped.append(_runners_up(found.xyxy, scores[rows]))
+        dropped = _with_runners_up(dropped, found.xyxy, scores[rows])
     known_iou = (columns.graph_nms_iou, columns.graph_nms_iou) if columns.graph_nms_iou else _USUAL_GRAPH_NMS_IOU
     return replace(
         found.take(alive),
         cut=_cut(columns, found.scores, len(scores)),
-        dropped=_joined(dropped),
+        dropped=dropped,
         graph_nms_iou=known_iou if columns.graph_nms else None,
         graph_picks_class=columns.graph_picks_class,
     )
@@ -214,18 +214,14 @@ def _labels(column: np.ndarray) -> Integers:
     return np.where(are_ids, values, -1).astype(np.int64)
 
 
-def _runners_up(xyxy: Floats, scores: Floats) -> Detections:
+def _with_runners_up(dropped: Detections, xyxy: Floats, scores: Floats) -> Detections:
     classes = np.argsort(-scores, axis=1, kind="stable")[:, 1:_CLASSES_KEPT]
     values = np.take_along_axis(scores, classes, axis=1)
     rows, ranks = np.nonzero(values >= SCORE_FLOOR)
-    return Detections(xyxy[rows], np.minimum(values[rows, ranks], _MAX_MAGNITUDE), classes[rows, ranks])
-
-
-def _joined(parts: list[Detections]) -> Detections:
     return Detections(
-        np.concatenate([part.xyxy for part in parts]),
-        np.concatenate([part.scores for part in parts]),
-        np.concatenate([part.labels for part in parts]),
+        np.concatenate([dropped.xyxy, xyxy[rows]]),
+        np.concatenate([dropped.scores, np.minimum(values[rows, ranks], _MAX_MAGNITUDE)]),
+        np.concatenate([dropped.labels, classes[rows, ranks]]),
     )
 
 

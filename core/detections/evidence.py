@@ -101,7 +101,7 @@ class Evidence:
             return None
         return "norm" if np.quantile(np.abs(boxes[boxes.any(axis=1)]), 0.95) <= 2 else "px"
 
-    def bears_out(self, columns: Columns) -> bool | None:
+    def values_fit(self, columns: Columns) -> bool | None:
         """Whether the values of a one-tensor layout look as the mapping says. None if there are none."""
         rows = self.rows(columns.output, columns.row_axis)
         if rows is None:

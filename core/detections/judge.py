@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,11 +56,6 @@ class DetectionReport(Tally):
     """Worst first."""
 
 
-class _Opinion(NamedTuple):
-    verdict: OutputVerdict
-    finding: str
-
-
 def judge_detections(
     references: Sequence[Detections],
     candidates: Sequence[Detections],
@@ -70,29 +64,33 @@ def judge_detections(
     size: Size,
 ) -> DetectionReport:
     """Judge a cell's pictures against the reference's, which come in the same order."""
+
+    def tally(pairs: list[Pair], ours: Sequence[Detections], theirs: Sequence[Detections]) -> tuple[Tally, str]:
+        """Count the pairs of some pictures, and return the finding too."""
+        total, counts = count_detections(ours, threshold), Counter(pair.kind for pair in pairs)
+        verdict, finding = _opinion(pairs, total, tolerance, size)
+        extra = counts["invented"] + counts["duplicated"]
+        return Tally(verdict, total, count_detections(theirs, threshold), counts["lost"], extra, dict(counts)), finding
+
     everything: list[Pair] = []
-    pictures: list[tuple[PictureReport, _Opinion]] = []
+    pictures: list[PictureReport] = []
+    findings: list[str] = []
     for index, (reference, candidate) in enumerate(zip(references, candidates)):
         pairs = pair_up(reference, candidate, threshold, tolerance, size)
         everything += pairs
-        opinion = _opinion(pairs, count_detections([reference], threshold), tolerance, size)
-        tally = _tally(opinion.verdict, pairs, [reference], [candidate], threshold)
-        pictures.append((PictureReport(index=index, **vars(tally)), opinion))
-    pictures.sort(key=lambda entry: _badness(entry[0]))
+        found, finding = tally(pairs, [reference], [candidate])
+        pictures.append(PictureReport(index=index, **vars(found)))
+        findings.append(finding)
+    pictures.sort(key=_badness)
 
-    opinion = _opinion(everything, count_detections(references, threshold), tolerance, size)
+    found, finding = tally(everything, references, candidates)
     # A fault in one position of a batch must not vanish in the median of all.
-    if pictures and _picture_rank(pictures[0][0].verdict) < _picture_rank(opinion.verdict):
-        worst, its_opinion = pictures[0]
-        opinion = _Opinion(worst.verdict, f"{its_opinion.finding} in picture {worst.index + 1}")
+    if pictures and _picture_rank((worst := pictures[0]).verdict) < _picture_rank(found.verdict):
+        found = replace(found, verdict=worst.verdict)
+        finding = f"{findings[worst.index]} in picture {worst.index + 1}"
     max_score = _max_score(candidates)
-    return DetectionReport(
-        **vars(_tally(opinion.verdict, everything, references, candidates, threshold)),
-        finding=opinion.finding,
-        reason=_reason(opinion, threshold, _max_score(references), max_score),
-        max_score=max_score,
-        pictures=tuple(picture for picture, _ in pictures),
-    )
+    reason = _reason(found.verdict, finding, threshold, _max_score(references), max_score)
+    return DetectionReport(**vars(found), finding=finding, reason=reason, max_score=max_score, pictures=tuple(pictures))
 
 
 def count_detections(pictures: Sequence[Detections], threshold: float) -> int:
@@ -101,24 +99,6 @@ def count_detections(pictures: Sequence[Detections], threshold: float) -> int:
 
 def _max_score(pictures: Sequence[Detections]) -> float | None:
     return max((float(picture.scores.max()) for picture in pictures if len(picture)), default=None)
-
-
-def _tally(
-    verdict: OutputVerdict,
-    pairs: list[Pair],
-    references: Sequence[Detections],
-    candidates: Sequence[Detections],
-    threshold: float,
-) -> Tally:
-    counts = Counter(pair.kind for pair in pairs)
-    return Tally(
-        verdict=verdict,
-        reference_detections=count_detections(references, threshold),
-        detections=count_detections(candidates, threshold),
-        lost=counts["lost"],
-        extra=counts["invented"] + counts["duplicated"],
-        counts=dict(counts),
-    )
 
 
 def _picture_rank(verdict: OutputVerdict) -> int:
@@ -131,20 +111,20 @@ def _badness(picture: PictureReport) -> tuple[int, int, int]:
     return _picture_rank(picture.verdict), -picture.lost - picture.extra, -differing
 
 
-def _opinion(pairs: list[Pair], total: int, tolerance: DetectionTolerance, size: Size) -> _Opinion:
+def _opinion(pairs: list[Pair], total: int, tolerance: DetectionTolerance, size: Size) -> tuple[OutputVerdict, str]:
     if not pairs:
-        return _Opinion("inconclusive", "detects nothing, and neither does the reference")
+        return "inconclusive", "detects nothing, and neither does the reference"
     if faults := Counter(pair.kind for pair in pairs if pair.verdict == "wrong"):
-        return _Opinion("wrong", _spell_faults(faults, total))
+        return "wrong", _spell_faults(faults, total)
     if finding := _widespread_fault(pairs, total, tolerance):
-        return _Opinion("wrong", finding)
+        return "wrong", finding
     if borderline := sum(pair.kind == "borderline" for pair in pairs):
-        return _Opinion("drift", f"differs in {_detections(borderline, 'borderline ')}")
+        return "drift", f"differs in {_detections(borderline, 'borderline ')}"
     if slight := sum(pair.verdict == "drift" for pair in pairs):
-        return _Opinion("drift", f"differs slightly in {slight:,} of {_detections(total)}")
+        return "drift", f"differs slightly in {slight:,} of {_detections(total)}"
     if (offset_px := _offset_px(pairs)) > tolerance.offset_same * max(size):
-        return _Opinion("drift", f"offsets the boxes by about {offset_px:.1f} px")
-    return _Opinion("match", "finds the same detection" if total == 1 else f"finds the same {_detections(total)}")
+        return "drift", f"offsets the boxes by about {offset_px:.1f} px"
+    return "match", "finds the same detection" if total == 1 else f"finds the same {_detections(total)}"
 
 
 def _spell_faults(faults: Counter[Kind], total: int) -> str:
@@ -188,10 +168,10 @@ def _detections(count: int, adjective: str = "") -> str:
     return counted(count, f"{adjective}detection")
 
 
-def _reason(opinion: _Opinion, threshold: float, reference_best: float | None, best: float | None) -> str:
-    if opinion.verdict == "inconclusive":
+def _reason(verdict: str, finding: str, threshold: float, reference_best: float | None, best: float | None) -> str:
+    if verdict == "inconclusive":
         return f"Neither side detects anything at {threshold:g}. Lower the threshold, or use other pictures."
-    sentence = opinion.finding[0].upper() + opinion.finding[1:]
+    sentence = finding[0].upper() + finding[1:]
     if reference_best is not None and best is not None and reference_best - best >= 0.15:
         return f"{sentence}; the best score falls from {reference_best:.2f} to {best:.2f}."
     return f"{sentence}."

@@ -47,7 +47,8 @@ def _is_small_whole(value: object) -> bool:
     return isinstance(value, int) and 0 <= value < 10**9
 
 
-def export_argument(model: ModelInfo, name: str) -> object:
-    """One of the arguments that Ultralytics records of an export."""
+def export_fraction(model: ModelInfo, name: str) -> float | None:
+    """An argument such as iou or conf that Ultralytics recorded at export, if it is above 0 and at most 1."""
     arguments = literal(model, "args")
-    return arguments.get(name) if isinstance(arguments, dict) else None
+    value = arguments.get(name) if isinstance(arguments, dict) else None
+    return value if isinstance(value, float) and 0 < value <= 1 else None

@@ -127,8 +127,11 @@ def _why_unfit(seen: Evidence, columns: Columns) -> str | None:
             shape = (*shape[:-2], *shape[:-3:-1])
         if len(shape) != rank or (None not in (rows, shape[-2]) and shape[-2] != rows):
             return f"it needs one row of {name} for each box"
-        if shape[-1] is not None and shape[-1] < needed + _lacks_a_class(columns, name):
-            return f"it reads {needed + _lacks_a_class(columns, name)} columns of {name}"
+        if columns.activation == "softmax" and columns.classes and name == (columns.score_output or columns.output):
+            # Softmax over a single column would leave no class beside "no object".
+            needed = max(needed, columns.classes[0] + 2)
+        if shape[-1] is not None and shape[-1] < needed:
+            return f"it reads {needed} columns of {name}"
     if columns.box_form == "grid" and not strides_for(rows, seen.size):
         return f"it needs one row for each grid cell of a {seen.size[0]} × {seen.size[1]} input"
     return None
@@ -155,13 +158,6 @@ def _contradiction(seen: Evidence, columns: Columns) -> str | None:
     if columns.activation == "none" and any((values(columns.score_output, span) > 1.001).any() for span in spans):
         return "the scores go above 1"
     return None
-
-
-def _lacks_a_class(columns: Columns, name: str) -> bool:
-    """Softmax over a single column would leave no class beside "no object"."""
-    if columns.activation != "softmax" or not columns.classes or name != (columns.score_output or columns.output):
-        return False
-    return columns.widths()[name] == columns.classes[0] + 1
 
 
 def _shapes(seen: Evidence, columns: Columns) -> dict[str, Shape]:

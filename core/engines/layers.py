@@ -12,7 +12,7 @@ from runners.records import Record
 
 Change = Literal["same", "other fusion", "other precision", "other tactic", "only in a", "only in b"]
 
-# Coarsest first. TensorRT 10 names the type within a sentence about the layout; 11 gives it alone.
+# The least precise type comes first. TensorRT 10 names the type in a sentence about the layout; 11 gives it alone.
 PRECISIONS = {
     name: re.compile(rf"\b({words})\b", re.IGNORECASE)
     for name, words in {
@@ -30,15 +30,15 @@ PRECISIONS = {
     }.items()
 }
 ONNX_NODE = re.compile(r"\[ONNX Layer: (.*?)\](?=[\x1e\x1f]|\s*\[|\s*$)")
-COMPILER_SERIAL = re.compile(r"_myl\d+_\d+$")
-MADE_UP_NAME = re.compile(r"__my|Reformatting |\(Unnamed |\{ForeignNode|ONNXTRT_")
+COMPILER_SUFFIX = re.compile(r"_myl\d+_\d+$")
+GENERATED_NAME = re.compile(r"__my|Reformatting |\(Unnamed |\{ForeignNode|ONNXTRT_")
 
 
 class Layer(Record):
     name: str
     type: str | None = None
     precision: str | None = None
-    """The coarsest type among its inputs, or tf32 where its tactic says so."""
+    """The least precise type among its inputs, or tf32 if the name of its tactic says so."""
     tactic: str | None = None
     nodes: tuple[str, ...] = ()
     """The ONNX nodes that were fused into it."""
@@ -61,9 +61,9 @@ def _precision(entry: dict[str, Any], tactic: str) -> str | None:
 
 
 def _nodes_in_name(name: str) -> list[str]:
-    """Without details, a fused layer's name is all there is: its nodes, joined by + or ||, perhaps in PWN(...)."""
-    parts = re.split(r" \+ | \|\| |, ", COMPILER_SERIAL.sub("", name).replace("PWN(", ""))
-    return [] if name.startswith("Reformatting ") else [p.rstrip(")") for p in parts if not MADE_UP_NAME.match(p)]
+    """Read the nodes from a fused layer's name, in which they are joined by + or ||, sometimes inside PWN(...)."""
+    parts = re.split(r" \+ | \|\| |, ", COMPILER_SUFFIX.sub("", name).replace("PWN(", ""))
+    return [] if name.startswith("Reformatting ") else [p.rstrip(")") for p in parts if not GENERATED_NAME.match(p)]
 
 
 def _layer(entry: str | dict[str, Any]) -> Layer:
@@ -94,8 +94,8 @@ def read_layers(path: Path) -> list[Layer]:
 
 
 def _keys(layer: Layer) -> tuple[str, ...]:
-    """A layer that comes from no ONNX node, such as a reformat, is known by its name."""
-    return layer.nodes or (COMPILER_SERIAL.sub("", layer.name),)
+    """A layer that comes from no ONNX node, such as a reformat, is matched by its name."""
+    return layer.nodes or (COMPILER_SUFFIX.sub("", layer.name),)
 
 
 def _groups(layers: Sequence[Layer]) -> list[list[int]]:
@@ -119,7 +119,7 @@ def _groups(layers: Sequence[Layer]) -> list[list[int]]:
 
 def _change(a: Sequence[Layer], b: Sequence[Layer]) -> Change:
     def differ(field: Literal["precision", "tactic"]) -> bool:
-        """What one engine does not report is no difference."""
+        """A field that one engine does not report does not count as a difference."""
         left, right = (Counter((frozenset(x.nodes), getattr(x, field)) for x in side) for side in (a, b))
         return left != right and all(any(getattr(layer, field) for layer in side) for side in (a, b))
 

@@ -42,7 +42,7 @@ SYNONYMS = {
 
 class Knob(Record):
     name: str
-    """With its dash."""
+    """Includes the leading dash."""
     values: tuple[str, ...] = ()
     """Empty where the release gives no list of values."""
     default: str = ""

@@ -71,7 +71,7 @@ class Flag:
     repeats: bool = False
     """Giving it again in one command adds to it."""
     ours: bool = False
-    """trtdiff's own, unknown to trtexec."""
+    """Only trtdiff has this flag; trtexec does not know it."""
 
     def argument(self, value: Value) -> str:
         """Write the flag as one element of argv."""

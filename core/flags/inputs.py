@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from core.errors import Refused
-from core.flags.values import shape_text
+from core.inputs.sizes import shape_text
 from core.models.info import ModelInfo, TensorInfo
 from runners.job import Shape
 

@@ -66,26 +66,17 @@ class FlagSet(Record):
             raise Refused(f"--useProfile={index} names a profile that is not there. Define it with --profile={index}.")
         return index
 
-    @property
-    def shape_hints(self) -> Mapping[str, Shape]:
-        """Each named input's shape: from --shapes, else opt, else max, else min. A key may hold a *."""
-        return {name: shape for _, shapes in _hints(self) for name, shape in shapes.items()}
-
 
 def _spell(options: Options) -> str:
     return " ".join(flag.text(options[name]) for name, flag in FLAGS.items() if name in options)
 
 
-def _hints(flags: FlagSet) -> Iterator[tuple[str, dict[str, Shape]]]:
-    """Yield each shape flag's shapes, weakest first."""
-    bounds = flags.profiles[flags.profile]
-    for name in ("minShapes", "maxShapes", "optShapes", "shapes"):
-        yield name, shapes_in(str((bounds if name in BOUND_FLAGS else flags.options).get(name, "")))
-
-
 def shape_hints(flags: FlagSet, model: ModelInfo) -> dict[str, Shape]:
-    """Return the hints by the model's own input names. Refuses a name or shape that the model does not take."""
-    named = {name: shape for flag, shapes in _hints(flags) for name, shape in by_input(flag, shapes, model).items()}
+    """Return each named input's shape: from --shapes, else opt, else max, else min. Refuses one that does not fit."""
+    options = flags.profiles[flags.profile] | {"shapes": flags.options.get("shapes", "")}
+    named: dict[str, Shape] = {}
+    for flag in ("minShapes", "maxShapes", "optShapes", "shapes"):
+        named |= by_input(flag, shapes_in(str(options.get(flag, ""))), model)
     return named | followers(named, model)
 
 

@@ -1,4 +1,4 @@
-"""Precision flags across the divide between weak typing (TensorRT 10) and strong typing (TensorRT 11 and RTX)."""
+"""What precision flags mean with weak typing (TensorRT 10) and with strong typing (TensorRT 11 and RTX)."""
 
 from typing import get_args
 
@@ -32,8 +32,7 @@ def settle_precision(options: Options, runner: Runner, model: ModelInfo, notes: 
     """Leave in `options` the precision flags that this runner's builder gets, and say in `notes` what changed."""
 
     def drop(names: tuple[str, ...], reason: str) -> None:
-        given = [f"--{name}" for name in names if options.pop(name, None)]
-        if given:
+        if given := [f"--{name}" for name in names if options.pop(name, None)]:
             notes.append(f"Dropped {', '.join(given)}: {reason}.")
 
     if options.pop("best", None):

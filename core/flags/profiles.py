@@ -8,7 +8,8 @@ from core.flags.flag import Options
 from core.flags.inputs import by_input, check_fit, declared_shape, is_dynamic
 from core.flags.parse import FlagSet
 from core.flags.table import BOUND_FLAGS
-from core.flags.values import shape_text, shapes_in
+from core.flags.values import shapes_in
+from core.inputs.sizes import shape_text
 from core.models.info import ModelInfo, TensorInfo
 from runners.job import Shape, ShapeRange
 
@@ -32,10 +33,6 @@ def range_text(bounds: ShapeRange) -> str:
     if bounds.min == bounds.opt == bounds.max:
         return f"min = opt = max = {shape_text(bounds.opt)}"
     return f"min {shape_text(bounds.min)}, opt {shape_text(bounds.opt)}, max {shape_text(bounds.max)}"
-
-
-def _sizes(bounds: ShapeRange) -> list[SizeRange]:
-    return list(zip(bounds.min, bounds.opt, bounds.max, strict=True))
 
 
 def _holds(bounds: ShapeRange, shape: Shape) -> bool:
@@ -91,7 +88,8 @@ class _Planner:
             if tensor.is_shape_tensor:
                 continue
             own = self.samples.get(name, (1,))[:1]
-            sizes = _sizes(named[name]) if name in named else []
+            bounds = named.get(name)
+            sizes = list(zip(bounds.min, bounds.opt, bounds.max, strict=True)) if bounds else []
             declared = declared_shape(tensor, len(sizes))
             symbols = {key: size for key, size in zip(declared, sizes, strict=False) if isinstance(key, str)} | symbols
             if not own or not declared:

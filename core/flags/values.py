@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import PureWindowsPath
 
+from core.inputs.sizes import shape_text
 from runners.job import Shape
 
 Reader = Callable[[str], str]
@@ -84,10 +85,6 @@ def _keyed(text: str, example: str, read_name: Reader, read_value: Reader) -> st
         raise ValueError(f"entries such as {example}")
     found = {read_name(name): read_value(value.strip()) for name, value in given.items()}
     return ",".join(f"{name}:{value}" for name, value in sorted(found.items()))
-
-
-def shape_text(shape: Shape) -> str:
-    return "x".join(map(str, shape)) or "scalar"
 
 
 def _shape(text: str) -> Shape:

@@ -55,7 +55,8 @@ def unpack(
     """Unpack the members that `keep` wants into a new or empty folder, and list them. Checks come before writing."""
     with open_zip(path, limit_bytes) as archive:
         members = [(member, _member_path(member, path.name)) for member in archive.infolist()]
-        wanted = [(member, target / name) for member, name in members if not _is_folder(member) and keep(name)]
+        files = [(member, name) for member, name in members if not member.filename.endswith(("/", "\\"))]
+        wanted = [(member, target / name) for member, name in files if keep(name)]
         if len(wanted) > limit_files:
             raise Refused(f"{path.name} holds {len(wanted):,} files, past the limit of {limit_files:,}. Pack fewer.")
         for member, destination in wanted:
@@ -86,10 +87,6 @@ def _check(members: list[zipfile.ZipInfo], path: Path, limit_bytes: int) -> None
     # zipfile puts no bound on what one block of bzip2 or LZMA expands to.
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
         raise Refused(f"{path.name} uses a compression other than Deflate. Pack it again as an ordinary zip.")
-
-
-def _is_folder(member: zipfile.ZipInfo) -> bool:
-    return member.filename.endswith(("/", "\\"))
 
 
 def _member_path(member: zipfile.ZipInfo, archive_name: str) -> PurePosixPath:

@@ -9,12 +9,6 @@ from PIL import Image
 from core.inputs.arrays import Array, integer_range, is_integer, rounded_to
 from core.inputs.recipes import Recipe
 
-_FILTERS = {
-    "bilinear": Image.Resampling.BILINEAR,
-    "bicubic": Image.Resampling.BICUBIC,
-    "nearest": Image.Resampling.NEAREST,
-}
-
 
 @dataclass(frozen=True)
 class _Placement:
@@ -32,7 +26,7 @@ def canvas(image: Image.Image, recipe: Recipe) -> Image.Image:
     if recipe.interpolation == "opencv":
         resized = Image.fromarray(_opencv_bilinear(np.asarray(used), *placement.size))
     else:
-        resized = used.resize(placement.size, _FILTERS[recipe.interpolation])
+        resized = used.resize(placement.size, Image.Resampling[recipe.interpolation.upper()])
     padded = Image.new("RGB", (recipe.width, recipe.height), recipe.pad)
     padded.paste(resized, placement.corner)
     return padded.convert("L") if recipe.channels == "gray" else padded

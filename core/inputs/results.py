@@ -1,6 +1,5 @@
 """Read outputs that were made on another machine."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -18,20 +17,14 @@ _SIX_DIGITS = 1e-5
 """The relative error that trtexec's printing may already have added."""
 
 
-@dataclass(frozen=True)
-class ImportedResult:
-    """Every output of the model, for each iteration. Shapes are as found: the verdict reports a wrong one."""
+def read_result(path: Path, model: ModelInfo) -> list[dict[str, Array]]:
+    """Read trtexec's --exportOutput, Polygraphy's --save-outputs, .npz by output name, or .npy for a single output.
 
-    iterations: list[dict[str, Array]]
-    runner_name: str | None = None
-    """Polygraphy's name for the runner; the other formats have none."""
-
-
-def read_result(path: Path, model: ModelInfo) -> ImportedResult:
-    """Read trtexec's --exportOutput, Polygraphy's --save-outputs, .npz by output name, or .npy for a single output."""
+    Return every output of the model, for each iteration. Shapes are as found: the verdict reports a wrong one.
+    """
     refuse_pickles(path)
     names = [output.name for output in model.outputs]
-    runner_name, printing_error = None, 0.0
+    printing_error = 0.0
     if is_npy(path):
         if len(names) != 1:
             raise Refused(
@@ -44,16 +37,16 @@ def read_result(path: Path, model: ModelInfo) -> ImportedResult:
     elif is_trtexec_export(text := read_text(path, MAX_JSON_BYTES)):
         iterations, printing_error = [parse_trtexec_export(text, path.name, names)], _SIX_DIGITS
     elif '"lst"' in text or "polygraphy_" in text:
-        runner_name, iterations = _tensorrt_run(parse_polygraphy_outputs(text, path.name), path.name)
+        iterations = _tensorrt_run(parse_polygraphy_outputs(text, path.name), path.name)
     else:
         raise Refused(
             f"{path.name} is not a result that can be read. Expected the file of trtexec --exportOutput or of "
             "polygraphy run --save-outputs, an .npz keyed by output name, or an .npy."
         )
-    return ImportedResult([_as_declared(found, model, path.name, printing_error) for found in iterations], runner_name)
+    return [_as_declared(found, model, path.name, printing_error) for found in iterations]
 
 
-def _tensorrt_run(runs: dict[str, list[dict[str, Array]]], name: str) -> tuple[str, list[dict[str, Array]]]:
+def _tensorrt_run(runs: dict[str, list[dict[str, Array]]], name: str) -> list[dict[str, Array]]:
     """`polygraphy run --trt --onnxrt` saves both runners, and TensorRT's is the one to judge."""
     runners = [runner for runner in runs if len(runs) == 1 or "trt" in runner.lower() or "tensorrt" in runner.lower()]
     if len(runners) != 1:
@@ -63,7 +56,7 @@ def _tensorrt_run(runs: dict[str, list[dict[str, Array]]], name: str) -> tuple[s
         )
     if not runs[runners[0]]:
         raise Refused(f"{name} holds no iterations of {runners[0]}. Run Polygraphy again with --save-outputs.")
-    return runners[0], runs[runners[0]]
+    return runs[runners[0]]
 
 
 def _as_declared(found: dict[str, Array], model: ModelInfo, name: str, printing_error: float) -> dict[str, Array]:

@@ -80,13 +80,6 @@ def signatures() -> list[Signature]:
     return _catalog()[0]
 
 
-def clean(message: str) -> str:
-    """Take out the log's prefix and TensorRT's source locations, and keep the line breaks."""
-    text = TRAILING_CUDA.sub("", strip_prefix(message[:MAX_MESSAGE_CHARS]))
-    text = NOISE.sub("", text).strip()
-    return re.sub(r"[ \t]+", " ", text).replace(" ()", "").replace(" )", ")")
-
-
 @dataclass(frozen=True)
 class Message:
     """One logged message and the signature that it matches."""
@@ -98,8 +91,10 @@ class Message:
 
     @classmethod
     def read(cls, raw: str, line: int | None = None) -> "Message":
-        text = clean(raw)
-        flat = " ".join(TRAILING_CUDA.sub("", strip_prefix(raw[:MAX_MESSAGE_CHARS])).split())
+        """The text loses the log's prefix and TensorRT's source locations, and keeps its line breaks."""
+        body = TRAILING_CUDA.sub("", strip_prefix(raw[:MAX_MESSAGE_CHARS]))
+        text = re.sub(r"[ \t]+", " ", NOISE.sub("", body).strip()).replace(" ()", "").replace(" )", ")")
+        flat = " ".join(body.split())
         known, after_effects = _catalog()
         after_effect = not text or bool(after_effects.search(text))
         signature = None if after_effect else next((entry for entry in known if entry.pattern.search(flat)), None)
@@ -124,9 +119,8 @@ def _first_match(patterns: Iterable[re.Pattern[str]], texts: Iterable[str]) -> s
     return None
 
 
-def node_in(texts: Iterable[str]) -> str | None:
+def node_in(texts: list[str]) -> str | None:
     """Return the first node, layer or fused region that these messages name. An unnamed node is OPERATOR_OUTPUT."""
-    texts = list(texts)
     unnamed = ("_".join(found.groups()) for text in texts if (found := UNNAMED_NODE.search(text)))
     return _first_match(NODES, texts) or next(unnamed, None)
 
@@ -143,11 +137,9 @@ def _main_line(text: str) -> str:
 def _fingerprint(cause: Message, node: str | None, operator: str | None) -> str:
     parts = [cause.id or "unknown", operator]
     if cause.signature is None or cause.signature.broad:
-        text = (
-            re.sub(rf"(?<!\w){re.escape(node)}(?!\w)", "<name>", _main_line(cause.text))
-            if node
-            else _main_line(cause.text)
-        )
+        text = _main_line(cause.text)
+        if node:
+            text = re.sub(rf"(?<!\w){re.escape(node)}(?!\w)", "<name>", text)
         parts.append(NUMBERS.sub("#", NAMES.sub("<name>", text))[:300])
     return ": ".join(filter(None, parts))
 

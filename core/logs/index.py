@@ -88,9 +88,8 @@ class LogIndex:
             for row in rows:
                 begin, end = self.offsets[row : row + 2].tolist()
                 file.seek(begin)
-                texts.append(
-                    _decode(file.read(min(end - begin, MAX_LINE_BYTES))) + "…" * (end - begin > MAX_LINE_BYTES)
-                )
+                text = _decode(file.read(min(end - begin, MAX_LINE_BYTES)))
+                texts.append(f"{text}…" if end - begin > MAX_LINE_BYTES else text)
         return texts
 
 

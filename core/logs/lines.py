@@ -8,8 +8,7 @@ SEVERITIES: tuple[Severity, ...] = ("V", "I", "W", "E", "F")
 """Mildest first."""
 
 # trtexec puts [TRT] after the level and TensorRT's Python logger before it. X and ! are Polygraphy's.
-PREFIX_PATTERN = r"(?:\[[\d/:. -]{8,30}\] ?)?(?:\[TRT\] )?\[([VIWEFX!])\] ?(?:\[TRT\] )?"
-PREFIX = re.compile(PREFIX_PATTERN)
+PREFIX = re.compile(r"(?:\[[\d/:. -]{8,30}\] ?)?(?:\[TRT\] )?\[([VIWEFX!])\] ?(?:\[TRT\] )?")
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 

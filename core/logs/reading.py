@@ -123,7 +123,7 @@ def _with_last_message(index: LogIndex, crash: Explanation) -> Explanation:
     if not before:
         return crash
     message = f"{crash.message.splitlines()[0]}\nLast logged: {strip_prefix(before[-1])}"
-    return crash.replace(message=message, node=node_in(text for text in reversed(before) if "{ForeignNode[" in text))
+    return crash.replace(message=message, node=node_in([text for text in before[::-1] if "{ForeignNode[" in text]))
 
 
 @lru_cache(maxsize=64)

@@ -65,7 +65,7 @@ def compare_output(name: str, pairs: Iterable[tuple[Array, Array]], tolerance: T
         relative_l2=_relative(total) if total.compared and (total.reference_squares or not total.max_abs) else None,
         max_abs=total.max_abs if total.compared else None,
         differing=total.differing,
-        worst=tuple(element for _, element in total.worst.scored),
+        worst=tuple(element for _, element in total.worst),
         top1=top1,
         top5=top5,
     )
@@ -95,8 +95,8 @@ def _total(samples: list[Measurement]) -> Measurement:
         total.lost_nan += found.lost_nan
         if found.differing is not None:
             total.differing = (total.differing or 0) + found.differing
-        for score, element in found.worst.scored:
-            total.worst.add(score, element)
+        for score, element in found.worst:
+            total.add_worst(score, element)
     return total
 
 

@@ -13,7 +13,7 @@ from core.tensors.tolerances import TensorTolerance
 
 _MASKED = -1e4
 _MASK_FILLS = np.array([_MASKED, -65504, -1e9, -1e10, -1e12, -1e20, -1e30, np.finfo(np.float32).min], np.float32)
-"""What models write over masked logits. Left in, these would hide the error of every real value."""
+"""The values that models write over masked logits. They are so large that they would hide every real error."""
 
 
 def measure_floats(
@@ -100,7 +100,7 @@ def _find_worst(reference: Array, candidate: Array, sample: int, scales: dict[in
         scores = actual - expected
         np.abs(scores, out=scores)
         scores /= sizes
-        found.worst.offer(scores, window, sample, reference, candidate)
+        found.find_worst(scores, window, sample, reference, candidate)
 
 
 def _surroundings(window: Window, scales: dict[int, Array], dtype: np.dtype[np.generic]) -> Array:
@@ -113,7 +113,7 @@ def _surroundings(window: Window, scales: dict[int, Array], dtype: np.dtype[np.g
 
 
 def _element_concerns(found: Measurement, tolerance: TensorTolerance) -> list[Concern]:
-    for score, element in found.worst.scored[:1]:
+    for score, element in found.worst[:1]:
         finding = f"gives {element.candidate:.4g} for {element.reference:.4g} at {list(element.index)}"
         if score >= tolerance.element:
             return [Concern("wrong", finding, element_text(element))]

@@ -58,7 +58,7 @@ def measure_integers(reference: Array, candidate: Array, sample: int, tolerance:
             distances = _distances(expected, actual)
             found.error_squares += float(np.square(distances).sum())
             found.max_abs = max(found.max_abs, float(distances.max()))
-            found.worst.offer(distances, window, sample, reference, candidate)
+            found.find_worst(distances, window, sample, reference, candidate)
     found.differing = differing
     if differing:
         found.concerns += _concerns(found, differing, labels, flips, tolerance)
@@ -82,7 +82,7 @@ def _concerns(
     found: Measurement, differing: int, labels: Array, flips: dict[int, Array], tolerance: TensorTolerance
 ) -> Iterator[Concern]:
     share = differing / found.compared
-    worst = element_text(found.worst.scored[0][1]) if found.worst.scored else ""
+    worst = element_text(found.worst[0][1]) if found.worst else ""
     changes = f"changes {differing:,} of {counted(found.compared, 'value')}"
     reason = f"{percent(share)} of the values differ; more than {percent(tolerance.flipped)} is wrong. {worst}"
     yield Concern("wrong" if share > tolerance.flipped else "drift", changes, reason)

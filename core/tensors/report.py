@@ -64,29 +64,6 @@ class Concern:
 
 
 @dataclass
-class WorstElements:
-    """The highest-scoring elements seen so far."""
-
-    scored: list[tuple[float, Element]] = field(default_factory=list)
-
-    def offer(self, scores: Array, window: Window, sample: int, reference: Array, candidate: Array) -> None:
-        """Keep the worst elements of one window. This overwrites `scores`. The values come from the whole tensors."""
-        for _ in range(WORST_COUNT):
-            place = np.unravel_index(scores.argmax(), scores.shape)
-            score = float(scores[place])
-            if score <= (self.scored[-1][0] if len(self.scored) == WORST_COUNT else 0):
-                return
-            index = tuple(int(offset) + cut.start for offset, cut in zip(place, window))[: reference.ndim]
-            ours, theirs = reference[index].item(), candidate[index].item()
-            self.add(score, Element(sample=sample, index=index, reference=ours + 0, candidate=theirs + 0))
-            scores[place] = 0
-
-    def add(self, score: float, element: Element) -> None:
-        """Keep an element if it is among the worst."""
-        self.scored = sorted([*self.scored, (score, element)], key=lambda entry: -entry[0])[:WORST_COUNT]
-
-
-@dataclass
 class Measurement:
     """The figures of one pair. Sums leave out elements that are not finite on both sides."""
 
@@ -101,8 +78,25 @@ class Measurement:
     """Infinities of the reference that the candidate does not have."""
     lost_nan: int = 0
     differing: int | None = None
-    worst: WorstElements = field(default_factory=WorstElements)
+    worst: list[tuple[float, Element]] = field(default_factory=list)
+    """The elements with the highest error scores so far, each after its score."""
     concerns: list[Concern] = field(default_factory=list)
+
+    def find_worst(self, scores: Array, window: Window, sample: int, reference: Array, candidate: Array) -> None:
+        """Keep the worst elements of one window. This overwrites `scores`. The values come from the whole tensors."""
+        for _ in range(WORST_COUNT):
+            place = np.unravel_index(scores.argmax(), scores.shape)
+            score = float(scores[place])
+            if score <= (self.worst[-1][0] if len(self.worst) == WORST_COUNT else 0):
+                return
+            index = tuple(int(offset) + cut.start for offset, cut in zip(place, window))[: reference.ndim]
+            ours, theirs = reference[index].item(), candidate[index].item()
+            self.add_worst(score, Element(sample=sample, index=index, reference=ours + 0, candidate=theirs + 0))
+            scores[place] = 0
+
+    def add_worst(self, score: float, element: Element) -> None:
+        """Keep an element if it is among the worst."""
+        self.worst = sorted([*self.worst, (score, element)], key=lambda entry: -entry[0])[:WORST_COUNT]
 
 
 def element_text(element: Element) -> str:

@@ -43,7 +43,9 @@ def judge_stop(files: Files, cell: Cell, *, script: bool) -> Judgement | None:
     if reason := result.not_applicable or outcome.unsupported:
         return Judgement(verdict="not_applicable", reason=reason, finding="cannot use these flags")
     if not outcome.ok:
-        return _broken(result, _cause(files, result, script), script)
+        if script and result.log:
+            return _broken(result, next(iter(explain_log(files.path(result.log))), None), script)
+        return _broken(result, explain(outcome.errors), script)
     if script:
         return Judgement(verdict="built", reason="The script exited with 0.", finding="runs the script to its end")
     if not result.batches:
@@ -55,12 +57,6 @@ def judge_stop(files: Files, cell: Cell, *, script: bool) -> Judgement | None:
 
 def _unavailable(reason: str, explanation: Explanation | None = None) -> Judgement:
     return Judgement(verdict="unavailable", reason=reason, finding="is unavailable", explanation=explanation)
-
-
-def _cause(files: Files, result: Result, script: bool) -> Explanation | None:
-    if script and result.log:
-        return next(iter(explain_log(files.path(result.log))), None)
-    return explain(result.outcome.errors)
 
 
 def _broken(result: Result, cause: Explanation | None, script: bool) -> Judgement:

@@ -34,9 +34,9 @@ def _end_of_classes(seen: Evidence, columns: Columns, start: int, width: int) ->
     return next((column for column in range(start + 1, width) if not are_fractions(rows[:, column])), width)
 
 
-def _has_a_row_a_cell(seen: Evidence, columns: Columns, anchors: int = 1) -> bool:
+def _has_a_row_per_cell(seen: Evidence, columns: Columns, anchors: int = 1) -> bool:
     cells, rest = divmod(seen.row_count(columns) or 0, anchors)
-    return not rest and strides_for(cells, seen.size) is not None and seen.bears_out(columns) is not False
+    return not rest and strides_for(cells, seen.size) is not None and seen.values_fit(columns) is not False
 
 
 def yolov8(seen: Evidence) -> Columns | None:
@@ -48,26 +48,22 @@ def yolov8(seen: Evidence) -> Columns | None:
 
 
 def is_yolov8(seen: Evidence, columns: Columns) -> str | None:
-    task, extras = seen.model.metadata.get("task"), _extra_columns(seen, columns)
+    task, stop = seen.model.metadata.get("task"), columns.classes[1] if columns.classes else None
+    extras = (seen.width(columns) or 0) - stop if stop else 0
     # One column after the classes is an angle, and upright boxes would hide a fault in it.
     if task == "obb" or extras == 1:
         return None
     if task in ("detect", "segment", "pose") and columns.row_axis == 2 and not seen.uses("TopK|NonMaxSuppression"):
         fits_names = columns.classes == (4, 4 + len(declared_names(seen.model))) and (extras == 0) == (task == "detect")
-        if fits_names and seen.bears_out(columns) is not False:
+        if fits_names and seen.values_fit(columns) is not False:
             return f"The metadata names an Ultralytics {task} model, and the output has a box and a score a class."
-    if not _has_a_row_a_cell(seen, columns):
+    if not _has_a_row_per_cell(seen, columns):
         return None
     if columns.row_axis == 2:
         return f"The last axis has one entry for each of the {seen.row_count(columns):,} grid cells at this input size."
     if task or seen.width(columns) == 84 or _lacks_objectness(seen, columns):
         return "There is one row for each grid cell, and no column behaves like an objectness."
     return None
-
-
-def _extra_columns(seen: Evidence, columns: Columns) -> int:
-    stop = columns.classes[1] if columns.classes else None
-    return (seen.width(columns) or 0) - stop if stop else 0
 
 
 def _lacks_objectness(seen: Evidence, columns: Columns) -> bool:
@@ -89,7 +85,7 @@ def yolov5(seen: Evidence) -> Columns | None:
 
 
 def is_yolov5(seen: Evidence, columns: Columns) -> str | None:
-    if _has_a_row_a_cell(seen, columns, anchors=3):
+    if _has_a_row_per_cell(seen, columns, anchors=3):
         return f"The {seen.row_count(columns):,} rows are three anchors for each grid cell at this input size."
     return None
 
@@ -99,7 +95,7 @@ def yolox_decoded(seen: Evidence) -> Columns | None:
 
 
 def is_yolox_decoded(seen: Evidence, columns: Columns) -> str | None:
-    if _has_a_row_a_cell(seen, columns):
+    if _has_a_row_per_cell(seen, columns):
         return "There is one row for each grid cell, with a finished box, an objectness and class scores."
     return None
 
@@ -112,6 +108,6 @@ def yolox(seen: Evidence) -> Columns | None:
 def is_yolox(seen: Evidence, columns: Columns) -> str | None:
     rows = seen.rows(columns.output)
     undecoded = not seen.uses("^Exp$") if rows is None else np.quantile(rows[:, 0], 0.9) < seen.size[0] / 8
-    if undecoded and _has_a_row_a_cell(seen, columns):
+    if undecoded and _has_a_row_per_cell(seen, columns):
         return "There is one row for each grid cell, with a box relative to the cell, an objectness and class scores."
     return None

@@ -6,7 +6,7 @@ from dataclasses import replace
 from core.detections.columns import NMS_IOU, Columns
 from core.detections.decode import strides_for
 from core.detections.evidence import Evidence
-from core.detections.metadata import declared_names, export_argument
+from core.detections.metadata import declared_names, export_fraction
 
 _ULTRALYTICS_MIN_SCORE = 0.25
 _MAX_QUERIES = 1000
@@ -36,11 +36,11 @@ def fused_dfine(seen: Evidence) -> Columns | None:
 
 
 def is_fused_dfine(seen: Evidence, columns: Columns) -> str | None:
-    if seen.bears_out(columns):
+    if seen.values_fit(columns):
         return "Column 0 holds whole numbers, column 1 scores, and the other four the corners of a box."
     has_its_names = seen.takes("images") and list(seen.shapes) == ["output"] and not seen.uses("NonMaxSuppression")
     has_queries = seen.row_count(columns) == 300 or seen.uses("GridSample")
-    if seen.bears_out(columns) is None and has_its_names and has_queries:
+    if seen.values_fit(columns) is None and has_its_names and has_queries:
         return "The input is named images and the only output is named output, as in the fused D-FINE export."
     return None
 
@@ -56,9 +56,9 @@ def is_end_to_end(seen: Evidence, columns: Columns) -> str | None:
     # Seven columns are a rotated box.
     if task == "obb" or width == 7 or (is_raw and not seen.uses("TopK|NonMaxSuppression")):
         return None
-    if seen.bears_out(columns):
+    if seen.values_fit(columns):
         return "Each row holds the corners of a box, a score and a whole-number class."
-    if seen.bears_out(columns) is None and (task or columns.output == "output0") and (width == 6 or (task and width)):
+    if seen.values_fit(columns) is None and (task or columns.output == "output0") and (width == 6 or (task and width)):
         return "The output has the name and shape of an Ultralytics export that selects its own rows."
     return None
 
@@ -72,14 +72,9 @@ def embedded_nms(seen: Evidence) -> Columns | None:
         columns,
         graph_nms=True,
         graph_picks_class=True,
-        graph_nms_iou=_recorded(seen, "iou"),
-        graph_min_score=_recorded(seen, "conf") or (_ULTRALYTICS_MIN_SCORE if is_ultralytics else None),
+        graph_nms_iou=export_fraction(seen.model, "iou"),
+        graph_min_score=export_fraction(seen.model, "conf") or (_ULTRALYTICS_MIN_SCORE if is_ultralytics else None),
     )
-
-
-def _recorded(seen: Evidence, argument: str) -> float | None:
-    value = export_argument(seen.model, argument)
-    return value if isinstance(value, float) and 0 < value <= 1 else None
 
 
 def is_embedded_nms(seen: Evidence, columns: Columns) -> str | None:
@@ -99,12 +94,12 @@ def rtdetr_top(seen: Evidence) -> Columns | None:
 
 
 def is_rtdetr_top(seen: Evidence, columns: Columns) -> str | None:
-    fits = seen.bears_out(columns)
+    fits = seen.values_fit(columns)
     if seen.units(columns) == "px":
         return None
     if is_ultralytics_rtdetr(seen) and (fits or (fits is None and seen.width(columns) == 6)):
         return "The model is an Ultralytics RT-DETR, and the six columns end in a score and a class."
-    if fits and not seen.bears_out(replace(columns, box_form="corners")):
+    if fits and not seen.values_fit(replace(columns, box_form="corners")):
         return "Each row holds a centre and a size within 0..1, a score and a whole-number class."
     return None
 
@@ -117,7 +112,7 @@ def rtdetr_classes(seen: Evidence) -> Columns | None:
 
 
 def is_rtdetr_classes(seen: Evidence, columns: Columns) -> str | None:
-    fits = seen.bears_out(columns)
+    fits = seen.values_fit(columns)
     if is_ultralytics_rtdetr(seen) and fits is not False and seen.width(columns) == 4 + len(declared_names(seen.model)):
         return "The model is an Ultralytics RT-DETR, and each row holds a box and a score a class."
     has_queries = seen.row_count(columns) == 300 and (columns.output == "output0" or seen.uses("GridSample"))
@@ -137,7 +132,7 @@ def deepstream(seen: Evidence) -> Columns | None:
 
 
 def is_deepstream(seen: Evidence, columns: Columns) -> str | None:
-    fits = seen.bears_out(columns)
+    fits = seen.values_fit(columns)
     has_its_names = seen.takes("input") and list(seen.shapes) == ["output"] and not seen.uses("NonMaxSuppression")
     if has_its_names and (fits or (fits is None and seen.width(columns) == 6)):
         return "The tensors are named input and output, and each row holds corners, a score and a class."
@@ -155,7 +150,7 @@ def yolov7_nms(seen: Evidence) -> Columns | None:
 
 
 def is_yolov7_nms(seen: Evidence, columns: Columns) -> str | None:
-    fits = seen.bears_out(columns)
+    fits = seen.values_fit(columns)
     if fits or (fits is None and seen.uses("NonMaxSuppression") and len(seen.shapes) == 1):
         return "All pictures share one table of seven columns: picture, corners, class and score."
     return None

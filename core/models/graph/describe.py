@@ -127,10 +127,5 @@ def _precision(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> Precision
 
 def _paths_in_docs(model: onnx.ModelProto) -> tuple[str, ...]:
     parts: list[onnx.ModelProto | onnx.GraphProto | onnx.NodeProto] = [model, *graphs_in(model), *nodes_in(model)]
-    paths: dict[str, None] = {}
-    for part in parts:
-        for text in (part.doc_string, *(entry.value for entry in part.metadata_props)):
-            paths |= dict.fromkeys(_PATH.findall(_text(text)))
-        if len(paths) >= _MAX_PATHS:
-            break
-    return tuple(paths)[:_MAX_PATHS]
+    texts = (text for part in parts for text in (part.doc_string, *(entry.value for entry in part.metadata_props)))
+    return tuple(dict.fromkeys(path for text in texts for path in _PATH.findall(_text(text))))[:_MAX_PATHS]

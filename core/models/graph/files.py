@@ -141,13 +141,7 @@ def _without_weights(model: ir.Model, change: Callable[[onnx.ModelProto], onnx.M
         for value, tensor in _weights(model):
             if tensor.nbytes > _SMALL_BYTES:
                 restore.callback(setattr, value, "const_value", tensor)
-                value.const_value = ir.ExternalTensor(
-                    "absent",
-                    0,
-                    tensor.nbytes,
-                    tensor.dtype,
-                    shape=ir.Shape(tensor.shape.numpy()),
-                    name=value.name or "",
-                )
+                name, shape = value.name or "", ir.Shape(tensor.shape.numpy())
+                value.const_value = ir.ExternalTensor("absent", 0, tensor.nbytes, tensor.dtype, shape=shape, name=name)
         proto = ir.serde.serialize_model(model)
     return ir.serde.deserialize_model(change(proto))

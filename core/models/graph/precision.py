@@ -161,12 +161,8 @@ class _Retyper:
         if node.op_type == "ConstantOfShape" and plan and (fill := node.attributes.get_tensor("value")) is not None:
             node.attributes["value"] = ir.AttrTensor("value", _rounded(fill, plan[0]))
         for position, value in enumerate(node.inputs):
-            if (
-                value is not None
-                and value in self._original
-                and (wanted := plan.get(position, self._original[value]))
-                and value.dtype != wanted
-            ):
+            original = None if value is None else self._original.get(value)
+            if value is not None and original and value.dtype != (wanted := plan.get(position, original)):
                 node.replace_input_with(position, self._as_type(graph, value, wanted, before=node))
         for value in node.outputs:
             if plan and value in self._original:

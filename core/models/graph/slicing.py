@@ -10,6 +10,7 @@ import onnx
 import onnx_ir as ir
 
 from core.errors import Refused
+from core.inputs.arrays import Array
 from core.models.graph import files
 from core.models.graph.describe import describe
 from core.models.graph.editing import (
@@ -21,7 +22,7 @@ from core.models.graph.editing import (
     tensors_by_name,
     turn_into_input,
 )
-from core.models.graph.evaluation import Array, CannotRun, Evaluator, load_sample, storage_type
+from core.models.graph.evaluation import CannotRun, Evaluator, load_sample, storage_type
 from core.models.graph.operands import MAX_SHAPE_TENSOR_ELEMENTS
 from core.models.ranges import Sample
 from core.models.surgery import Cut, NodeInfo
@@ -179,7 +180,7 @@ def _values_of(
         for dim, size in zip(value.shape or (), feeds[name_of(value)].shape, strict=False)
     }
     # Replacing only the plugin nodes' outputs lets the rest run, which keeps shapes and indices consistent.
-    plugins = [node for node in ancestors(values[name] for name in needed) if not _is_standard(node)]
+    plugins = [n for n in ancestors(values[name] for name in needed) if not onnx.defs.has(n.op_type, n.domain)]
     results = [value for node in plugins for value in node.outputs if value.uses() or value.name in needed]
     with contextlib.suppress(Refused):
         seeded = {name_of(value): _seeded(value, sizes) for value in results}
@@ -187,10 +188,6 @@ def _values_of(
     if unknown := sorted(shape_tensors_in(model).intersection(needed)):
         raise Refused(f"The model cannot be cut at {unknown[0]}: it holds a shape that ONNX Runtime cannot compute.")
     return feeds | {name: _seeded(values[name], sizes) for name in needed}, False
-
-
-def _is_standard(node: ir.Node) -> bool:
-    return onnx.defs.has(node.op_type, node.domain)
 
 
 def _seeded(value: ir.Value, sizes: Mapping[str, int]) -> Array:

@@ -1,7 +1,7 @@
 """The table of rewrites.
 
-To add a rewrite, add a row here and a module beside this one. Its `apply(model)` returns the changed onnx-ir model,
-or None if it has nothing to change. It keeps the names of the tensors that remain.
+To add a rewrite, add a row here and, beside this file, a module of the same name with underscores. Its `apply(model)`
+returns the changed onnx-ir model, or None if it has nothing to change. It keeps the names of the tensors that remain.
 """
 
 from core.errors import Refused
@@ -15,7 +15,6 @@ class Rewrite(Record):
     title: str
     catch: str
     """What it costs, to be shown with a workaround."""
-    module: str
     takes_tensor: bool = False
     """Whether it is applied as "name:tensor"."""
 
@@ -24,7 +23,7 @@ class RewriteCheck(Record):
     """Whether a rewritten model gives the original's outputs on ONNX Runtime."""
 
     equivalent: bool
-    relative_l2: float | None
+    relative_l2: float | None = None
     """The worst over all outputs and samples. None if there was nothing to measure."""
     reason: str
 
@@ -34,31 +33,26 @@ REWRITES = (
         name="attention-spelled-out",
         title="Attention spelled out as MatMul, Softmax, MatMul",
         catch="Unless TensorRT fuses it again, it is slower, and its memory grows with the sequence length squared.",
-        module="attention",
     ),
     Rewrite(
         name="gridsample-opset18",
         title="GridSample at opset 18",
         catch="The whole model moves to opset 18. Exporting it at that opset does the same.",
-        module="gridsample_opset",
     ),
     Rewrite(
         name="gridsample-as-gathers",
         title="GridSample as gathers",
         catch="Four gathers and their index arithmetic replace one kernel, which is slower and takes more memory.",
-        module="gridsample_gathers",
     ),
     Rewrite(
         name="layernorm-fused",
         title="LayerNorm fused into one node",
         catch="The model needs opset 17 or later, and is raised to it if it is older.",
-        module="layernorm",
     ),
     Rewrite(
         name="extra-output",
         title="A fusion broken by an extra output",
         catch="The application must allocate one more output, and the layers around it are no longer fused.",
-        module="extra_output",
         takes_tensor=True,
     ),
 )

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
+from core.inputs.arrays import Array
 from core.models.graph import files
 from core.models.graph.editing import name_of, values_in
-from core.models.graph.evaluation import Array, CannotRun, Evaluator, load_sample
+from core.models.graph.evaluation import CannotRun, Evaluator, load_sample
 from core.models.ranges import Sample
 from core.models.rewrites.catalog import REWRITES, RewriteCheck, find_rewrite
 
@@ -30,9 +31,7 @@ def rewrite(path: Path, name: str, out: Path, samples: Sequence[Sample]) -> Rewr
     original = files.load(path)
     rewritten = _apply(original, name)
     if rewritten is None:
-        return RewriteCheck(
-            equivalent=False, relative_l2=None, reason="The rewrite finds nothing to change in this model."
-        )
+        return RewriteCheck(equivalent=False, reason="The rewrite finds nothing to change in this model.")
     files.infer_types(rewritten)
     files.save(rewritten, out)
     return compare(original, rewritten, samples)
@@ -41,7 +40,7 @@ def rewrite(path: Path, name: str, out: Path, samples: Sequence[Sample]) -> Rewr
 def compare(original: ir.Model, rewritten: ir.Model, samples: Sequence[Sample]) -> RewriteCheck:
     """Whether two models give the same outputs."""
     if not samples:
-        return RewriteCheck(equivalent=False, relative_l2=None, reason="There is no input to check it on.")
+        return RewriteCheck(equivalent=False, reason="There is no input to check it on.")
     # Rounding reorders near ties, and every row after a TopK with them. So the rewritten model must reach the same
     # top values, and then goes on with the original's indices.
     rankings = [node.outputs for node in original.graph if node.op_type == "TopK"]
@@ -59,9 +58,9 @@ def compare(original: ir.Model, rewritten: ir.Model, samples: Sequence[Sample]) 
                 (_relative_l2(expected[n], actual[n]), n) for n in compared if _is_evidence(expected[n], actual[n])
             ]
     except CannotRun as refusal:
-        return RewriteCheck(equivalent=False, relative_l2=None, reason=f"It cannot be checked. {refusal}")
+        return RewriteCheck(equivalent=False, reason=f"It cannot be checked. {refusal}")
     if not errors:
-        return RewriteCheck(equivalent=False, relative_l2=None, reason="No output holds a finite value to check it by.")
+        return RewriteCheck(equivalent=False, reason="No output holds a finite value to check it by.")
     error, tensor = max(errors)
     types = {value.dtype for value in values_in(original)}
     tolerance = next((limit for dtype, limit in _TOLERANCES.items() if dtype in types), _FP32_TOLERANCE)
@@ -75,9 +74,8 @@ def compare(original: ir.Model, rewritten: ir.Model, samples: Sequence[Sample]) 
 def _apply(model: ir.Model, name: str) -> ir.Model | None:
     row = find_rewrite(name)
     arguments = [name.partition(":")[2]] if row.takes_tensor else []
-    changed: ir.Model | None = importlib.import_module(f"core.models.rewrites.{row.module}").apply(
-        model.clone(), *arguments
-    )
+    module = importlib.import_module(f"core.models.rewrites.{row.name.replace('-', '_')}")
+    changed: ir.Model | None = module.apply(model.clone(), *arguments)
     return changed
 
 

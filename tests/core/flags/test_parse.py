@@ -5,10 +5,12 @@ from hypothesis import strategies as st
 from core.errors import Refused
 from core.flags import table
 from core.flags.lines import split_flag_sets
-from core.flags.parse import FlagSet, merge, parse_flags, sweep, with_options
+from core.flags.parse import FlagSet, merge, parse_flags, shape_hints, sweep, with_options
 from core.flags.table import DROPPED, FLAGS, REFUSED
+from core.models.info import ModelInfo, TensorInfo
 from tests.paths import ROOT
 
+MODEL = ModelInfo(inputs=(TensorInfo(name="images", dtype="float32", shape=("batch", 3, 640, 640)),), outputs=())
 PROFILE = "--minShapes=images:1x3x640x640 --optShapes=images:16x3x640x640 --maxShapes=images:16x3x640x640"
 DFINE_BUILD = r"""/usr/src/tensorrt/bin/trtexec \
 --onnx=dfine_n_coco_ds.onnx \
@@ -34,7 +36,7 @@ def test_the_dfine_build_command_pastes(flag):
     flags = parse_flags(dfine_build(flag))
     assert flags.text == f"{flag} {PROFILE} --skipInference".strip()
     assert flags.skip_inference
-    assert flags.shape_hints == {"images": (16, 3, 640, 640)}
+    assert shape_hints(flags, MODEL) == {"images": (16, 3, 640, 640)}
     assert not flags.warnings
 
 
@@ -48,7 +50,7 @@ def test_the_dfine_run_command_pastes_and_every_dropped_flag_is_noted():
 def test_a_build_and_a_run_command_together_make_one_set_that_runs():
     flags = parse_flags(dfine_build("--fp16") + "\n" + DFINE_RUN)
     assert flags.text == f"--fp16 {PROFILE} --shapes=images:1x3x640x640"
-    assert flags.shape_hints == {"images": (1, 3, 640, 640)}
+    assert shape_hints(flags, MODEL) == {"images": (1, 3, 640, 640)}
 
 
 @pytest.mark.parametrize(

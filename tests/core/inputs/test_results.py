@@ -25,13 +25,13 @@ def export(dimensions, values, name="y"):
 def read(tmp_path):
     def read(text, dtype="float32", name="y", encoding="utf-8"):
         (tmp_path / "out.json").write_text(text, encoding)
-        return read_result(tmp_path / "out.json", model(dtype, [name])).iterations[0][name]
+        return read_result(tmp_path / "out.json", model(dtype, [name]))[0][name]
 
     return read
 
 
 def test_the_all_nan_case_keeps_its_class_column():
-    found = read_result(CASES / "detections/all-nan.json", model(names=["output"])).iterations[0]["output"]
+    found = read_result(CASES / "detections/all-nan.json", model(names=["output"]))[0]["output"]
     assert (found.shape, found.dtype) == ((1, 300, 6), np.float32)
     assert np.isnan(found).sum(axis=(0, 1)).tolist() == [0, 300, 300, 300, 300, 300]
 
@@ -89,7 +89,7 @@ def test_numpy_results(tmp_path):
     np.save(tmp_path / "a.npy", Y.astype(np.float64))
     np.savez(tmp_path / "a.npz", y=Y)
     for name in ("a.npy", "a.npz"):
-        np.testing.assert_array_equal(read_result(tmp_path / name, model()).iterations[0]["y"], Y, strict=True)
+        np.testing.assert_array_equal(read_result(tmp_path / name, model())[0]["y"], Y, strict=True)
         with pytest.raises(Refused, match="y, z"):
             read_result(tmp_path / name, model(names="yz"))
 
@@ -98,8 +98,7 @@ def test_of_polygraphys_runners_tensorrt_is_taken(tmp_path):
     runs = [("onnxrt-runner", [IterationResult({"y": -Y})]), ("trt-runner", [IterationResult({"y": Y})] * 2)]
     RunResults(runs).save(str(tmp_path / "a.json"))
     found = read_result(tmp_path / "a.json", model())
-    assert found.runner_name == "trt-runner"
-    np.testing.assert_array_equal([step["y"] for step in found.iterations], [Y, Y])
+    np.testing.assert_array_equal([step["y"] for step in found], [Y, Y])
 
 
 def test_polygraphy_loads_the_outputs_that_we_write(tmp_path):

@@ -1,6 +1,6 @@
 """Take a model with GridSample down to opset 18, where the modes are "bilinear" and "bicubic".
 
-TensorRT-RTX 1.4 and 1.5 sample wrongly, without a word, when the mode has opset 20's spelling "linear". ONNX's own
+TensorRT-RTX 1.4 and 1.5 sample wrongly, with no warning, when the mode has opset 20's spelling "linear". ONNX's own
 converter cannot go down this far, so a node is kept if its older definition takes the same operands and attributes.
 """
 
@@ -42,23 +42,15 @@ def _lower(node: ir.Node, opset: int) -> bool:
         return False
     newer, older = onnx.defs.get_schema(node.op_type, opset), onnx.defs.get_schema(node.op_type, _OPSET)
     for name in [name for name in node.attributes if name not in older.attributes]:
-        default = newer.attributes[name].default_value if name in newer.attributes else None
-        if (
-            default is None
-            or not default.type
-            or ir.serde.deserialize_attribute(default).value != node.attributes[name].value
-        ):
+        if name not in newer.attributes or not (default := newer.attributes[name].default_value).type:
             return False
-        del node.attributes[name]
+        if ir.serde.deserialize_attribute(default).value != node.attributes.pop(name).value:
+            return False
     allowed = {rule.type_param_str: rule.allowed_type_strs for rule in older.type_constraints}
-    for value, formal in (
-        *zip(node.inputs, older.inputs, strict=False),
-        *zip(node.outputs, older.outputs, strict=False),
-    ):
-        is_typed = value is not None and isinstance(value.type, ir.TensorType)
-        if is_typed and f"tensor({str(value and value.dtype).lower()})" not in allowed.get(
-            formal.type_str, [formal.type_str]
-        ):
+    operands = [*zip(node.inputs, older.inputs, strict=False), *zip(node.outputs, older.outputs, strict=False)]
+    for value, formal in operands:
+        types = allowed.get(formal.type_str, [formal.type_str])
+        if value and isinstance(value.type, ir.TensorType) and f"tensor({str(value.dtype).lower()})" not in types:
             return False
     return len(node.inputs) <= older.max_input
 
