@@ -1,5 +1,8 @@
-"""How counts, shares and sizes are spelled in messages and on pages."""
+"""How counts, shares, shapes and sizes are spelled in messages and on pages."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from decimal import Decimal
 
 
@@ -14,6 +17,11 @@ def percent(share: float) -> str:
     if not value < 1e6:
         return "over 1,000,000 %"
     return f"{value:,.0f} %" if value >= 10 else f"{Decimal(str(value)).normalize():f} %"
+
+
+def shape_text(shape: Sequence[int | str | None]) -> str:
+    """Spell a shape as trtexec does, with ? for a free dimension."""
+    return "x".join(str(size) if isinstance(size, int) else "?" for size in shape) or "scalar"
 
 
 def size_text(size_bytes: int) -> str:

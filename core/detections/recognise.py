@@ -162,10 +162,8 @@ def _contradiction(seen: Evidence, columns: Columns) -> str | None:
 
 def _shapes(seen: Evidence, columns: Columns) -> dict[str, Shape]:
     """The shapes of the tensors that hold rows. Behind a plugin even the rank is undeclared, so assume the usual."""
-    usual_rank = {name: 3 if name == columns.output or columns.classes else 2 for name in columns.widths()}
-    return {
-        name: (None,) * rank if (shape := seen.shapes[name]) is None else shape for name, rank in usual_rank.items()
-    }
+    usual = {name: (None,) * (3 if name == columns.output or columns.classes else 2) for name in columns.widths()}
+    return {name: usual[name] if (shape := seen.shapes[name]) is None else shape for name in usual}
 
 
 def _decoder(layout: str, reason: str, columns: Columns, seen: Evidence) -> Decoder:

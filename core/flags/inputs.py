@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from core.errors import Refused
-from core.inputs.sizes import shape_text
 from core.models.info import ModelInfo, TensorInfo
+from core.wording import shape_text
 from runners.job import Shape
 
 

@@ -9,8 +9,8 @@ from core.flags.inputs import by_input, check_fit, declared_shape, is_dynamic
 from core.flags.parse import FlagSet
 from core.flags.table import BOUND_FLAGS
 from core.flags.values import shapes_in
-from core.inputs.sizes import shape_text
 from core.models.info import ModelInfo, TensorInfo
+from core.wording import shape_text
 from runners.job import Shape, ShapeRange
 
 MAX_COPIES = 4096

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import PureWindowsPath
 
-from core.inputs.sizes import shape_text
+from core.wording import shape_text
 from runners.job import Shape
 
 Reader = Callable[[str], str]

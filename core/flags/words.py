@@ -1,4 +1,4 @@
-"""Turns a pasted command into trtexec's arguments, undoing what shells, logs and forums did to it."""
+"""Splits pasted text into commands and trtexec's arguments, undoing what shells, logs and forums did to it."""
 
 import re
 
@@ -27,6 +27,20 @@ VARIABLE = re.compile(r"\$(?:\{[^}]{0,80}\}?|\([^)]{0,80}\)?|\w{1,80}|[@*])")
 PROGRAM = re.compile(r"!?(?:[^-].*[/\\]|[/\\])?(?:trtexec|tensorrt_rtx)(?:\.exe)?")
 COMMAND_START = re.compile(r"(?<![^\s/\\])(?:trtexec|tensorrt_rtx)(?:\.exe)?\s+-")
 LOOP_END = "done"
+LINE_END = re.compile(r"(?<![\\\s])\s*\n")
+
+
+def split_flag_sets(text: str) -> list[str]:
+    """Split at line ends that no backslash continues. A --loadEngine command stays with the build before it."""
+    sets: list[str] = []
+    for line in map(str.strip, LINE_END.split(text)):
+        if line in ("", LOOP_END) or (line.startswith("#") and not COMMAND_START.search(line)):
+            continue
+        if sets and "loadEngine" in line and "saveEngine" in sets[-1] and "loadEngine" not in sets[-1]:
+            sets[-1] += f"\n{line.removeprefix('#')}"
+        else:
+            sets.append(line)
+    return sets
 
 
 def split_words(text: str) -> list[str]:

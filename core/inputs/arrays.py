@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.errors import Refused
-from core.inputs.sizes import shape_text
 from core.models.info import TensorInfo
+from core.wording import shape_text
 
 Array = NDArray[Any]
 

@@ -10,8 +10,9 @@ import numpy as np
 from core.errors import Refused
 from core.inputs.archives import open_zip
 from core.inputs.arrays import Array
-from core.inputs.sizes import MAX_TENSOR_BYTES, check_memory, shape_text
+from core.inputs.sizes import MAX_TENSOR_BYTES, check_memory
 from core.user_files import first_bytes, open_file
+from core.wording import shape_text
 
 _MAX_HEADER_BYTES = 10_000
 _BLOCK_BYTES = 16 << 20

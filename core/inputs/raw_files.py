@@ -7,9 +7,10 @@ import numpy as np
 
 from core.errors import Refused
 from core.inputs.arrays import Array, check_shape, exact_dtype, plain_dtype
-from core.inputs.sizes import check_memory, shape_text
+from core.inputs.sizes import check_memory
 from core.models.info import TensorInfo
 from core.user_files import open_file
+from core.wording import shape_text
 from runners.job import Shape
 
 _PACKED = ("int4", "uint4", "float4_e2m1fn")

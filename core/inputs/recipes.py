@@ -8,8 +8,8 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, field_
 
 from core.errors import Refused
 from core.inputs.arrays import check_shape, is_integer, names_text
-from core.inputs.sizes import shape_text
 from core.models.info import ModelInfo, TensorInfo
+from core.wording import shape_text
 from runners.job import Shape
 from runners.records import Record
 
@@ -166,7 +166,7 @@ def recipe_for(
     if sizes.get("C") == 1:
         fitted["channels"] = "gray"
     if is_integer(info.dtype):
-        # Such a graph normalises for itself, and 0..1 would round to black.
+        # Such a graph normalises the pixels itself, and values from 0 to 1 would round to black.
         fitted |= {"scale": 1, "mean": 128 if info.dtype == "int8" else 0, "std": 1}
     recipe = _validated(PRESETS[preset].model_dump() | fitted | chosen)
     if recipe.dtype != info.dtype:

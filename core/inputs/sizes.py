@@ -1,4 +1,4 @@
-"""The memory limit for a user's tensors, and how shapes are written. Bundles carry this module."""
+"""The memory limit for a user's tensors. Bundles carry this module."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from core.errors import Refused
-from core.wording import size_text
+from core.wording import shape_text, size_text
 
 MAX_TENSOR_BYTES = 2 << 30
 """For one tensor, and for all the tensors of one file together."""
@@ -23,8 +23,3 @@ def check_memory(what: str, shape: Sequence[int], item_bytes: int) -> None:
             f"{what} has the shape {shape_text(shape)} and would need {size_text(needed)}, past the limit of "
             f"{size_text(MAX_TENSOR_BYTES)}. Use a smaller shape or batch."
         )
-
-
-def shape_text(shape: Sequence[int | str | None]) -> str:
-    """Spell a shape as trtexec does, with ? for a free dimension."""
-    return "x".join(str(size) if isinstance(size, int) else "?" for size in shape) or "scalar"

@@ -11,7 +11,8 @@ from contextlib import suppress
 import numpy as np
 
 from core.errors import Refused
-from core.inputs.sizes import check_memory, shape_text
+from core.inputs.sizes import check_memory
+from core.wording import shape_text
 
 # Forums curl the quotes of whatever is pasted into them.
 _QUOTE = '["“”„″]'

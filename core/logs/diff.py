@@ -44,12 +44,6 @@ class LogDiff(Record):
     truncated: bool = False
     """There are more differences than were asked for."""
 
-    @property
-    def text(self) -> str:
-        """In the style of a unified diff."""
-        signs = {"same": " ", "a": "-", "b": "+"}
-        return "\n…\n".join("\n".join(f"{signs[line.kind]} {line.text}" for line in hunk) for hunk in self.hunks)
-
 
 def mask(line: str) -> str:
     """Hide a line's timestamp, addresses, temporary paths, timings and memory figures."""
@@ -109,7 +103,8 @@ def _differences(a: _Side, b: _Side) -> Iterator[tuple[range, range]]:
     """Yield the stretches that differ. The work is linear, where a shortest diff of long logs can take minutes."""
     at_a = at_b = 0
     while True:
-        for line_a, line_b in zip(_from(a.lines, at_a), _from(b.lines, at_b), strict=False):
+        for _ in range(min(len(a) - at_a, len(b) - at_b)):
+            line_a, line_b = a.lines[at_a], b.lines[at_b]
             if line_a != line_b and mask(line_a) != mask(line_b):
                 break
             at_a, at_b = at_a + 1, at_b + 1
@@ -124,10 +119,6 @@ def _differences(a: _Side, b: _Side) -> Iterator[tuple[range, range]]:
                 if tag != "equal":
                     yield range(at_a + a1, at_a + a2), range(at_b + b1, at_b + b2)
         at_a, at_b = end_a, end_b
-
-
-def _from(lines: list[str], start: int) -> Iterator[str]:
-    return map(lines.__getitem__, range(start, len(lines)))
 
 
 def diff_logs(a: Path, b: Path, min_severity: Severity = "V", max_lines: int = 400) -> LogDiff:

@@ -111,12 +111,8 @@ class Message:
 
 
 def _first_match(patterns: Iterable[re.Pattern[str]], texts: Iterable[str]) -> str | None:
-    for text in texts:
-        flat = " ".join(text.split())
-        for pattern in patterns:
-            if found := pattern.search(flat):
-                return next(group for group in found.groups() if group)
-    return None
+    matches = (found for text in texts for pattern in patterns if (found := pattern.search(" ".join(text.split()))))
+    return next((group for found in matches for group in found.groups() if group), None)
 
 
 def node_in(texts: list[str]) -> str | None:

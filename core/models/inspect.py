@@ -53,11 +53,6 @@ _OTHER_FILES = (
 def inspect_model(path: Path, name: str | None = None) -> ModelInfo:
     """Describe an ONNX file, with its external weights beside it. Messages call it `name`, or by its file name."""
     name = name or path.name
-    _refuse_other_files(path, name)
-    return in_child(describe.describe, doing=f"Reading {name}", timeout_s=120)(path, name)
-
-
-def _refuse_other_files(path: Path, name: str) -> None:
     with open_file(path, name) as file:
         head = file.read(512)
     for signature, explanation in _OTHER_FILES:
@@ -67,3 +62,4 @@ def _refuse_other_files(path: Path, name: str) -> None:
         raise Refused(
             f"{name} has {size:,} bytes, but an ONNX file holds 2 GiB at most. Save it with external weights."
         )
+    return in_child(describe.describe, doing=f"Reading {name}", timeout_s=120)(path, name)

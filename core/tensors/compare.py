@@ -16,7 +16,7 @@ from core.tensors.report import Concern, Measurement, OutputReport
 from core.tensors.slices import SliceSums
 from core.tensors.tolerances import TensorTolerance
 from core.verdict_order import rank
-from core.wording import counted, percent
+from core.wording import counted, percent, shape_text
 
 
 @np.errstate(all="ignore")
@@ -72,7 +72,7 @@ def compare_output(name: str, pairs: Iterable[tuple[Array, Array]], tolerance: T
 
 
 def _wrong_shape(reference: Array, candidate: Array) -> Measurement:
-    expected, actual = ("x".join(map(str, array.shape)) or "scalar" for array in (reference, candidate))
+    expected, actual = shape_text(reference.shape), shape_text(candidate.shape)
     reason = f"The shape is {actual} where the reference has {expected}."
     found = Measurement(concerns=[Concern("wrong", f"gives the shape {actual} instead of {expected}", reason)])
     if not ((ours := nonfinite(reference)).nan or ours.inf):

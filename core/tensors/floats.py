@@ -37,7 +37,12 @@ def measure_floats(
     if found.max_abs > 0:
         found.concerns += slices.concerns(tolerance, unit_of(found))
         _find_worst(reference, candidate, sample, slices.element_scales(tolerance), found)
-        found.concerns += _element_concerns(found, tolerance)
+        for score, element in found.worst[:1]:
+            finding = f"gives {element.candidate:.4g} for {element.reference:.4g} at {list(element.index)}"
+            if score >= tolerance.element:
+                found.concerns.append(Concern("wrong", finding, element_text(element)))
+            elif score > tolerance.element_match:
+                found.concerns.append(Concern("drift", finding, element_text(element)))
     return found, slices
 
 
@@ -110,13 +115,3 @@ def _surroundings(window: Window, scales: dict[int, Array], dtype: np.dtype[np.g
         along = scale[window[axis]].astype(dtype).reshape(-1, *[1] * (len(window) - axis - 1))
         least = np.minimum(least, along)
     return least
-
-
-def _element_concerns(found: Measurement, tolerance: TensorTolerance) -> list[Concern]:
-    for score, element in found.worst[:1]:
-        finding = f"gives {element.candidate:.4g} for {element.reference:.4g} at {list(element.index)}"
-        if score >= tolerance.element:
-            return [Concern("wrong", finding, element_text(element))]
-        if score > tolerance.element_match:
-            return [Concern("drift", finding, element_text(element))]
-    return []

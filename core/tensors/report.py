@@ -46,7 +46,7 @@ class OutputReport:
     differing: int | None = None
     """For integer and boolean outputs: elements that are not equal."""
     worst: tuple[Element, ...] = ()
-    """Furthest off first, beside the size of their surroundings."""
+    """The largest error first, relative to the size of the values around it."""
     top1: float | None = None
     """For classifiers: the share of rows with the same best class."""
     top5: float | None = None

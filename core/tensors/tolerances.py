@@ -17,7 +17,7 @@ class TensorTolerance:
     match: float
     """Relative L2 error up to which an output matches."""
     wrong: float
-    """Relative L2 error from which an output or a picture is wrong, and a column that stands clear of the rest."""
+    """Relative L2 error from which an output or a picture is wrong, and a column that is far worse than the rest."""
     element: float = 0.5
     """Error from which one element is wrong, beside its own size or that of its surroundings."""
     flipped: float = 0.02

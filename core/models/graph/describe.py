@@ -79,10 +79,8 @@ def _with_functions_inlined(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def _typed_outputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     """Graph editors often leave an output's type out, which TensorRT allows."""
-    if any(
-        v.type.WhichOneof("value") in (None, "tensor_type") and not v.type.tensor_type.elem_type
-        for v in model.graph.output
-    ):
+    types = [value.type for value in model.graph.output]
+    if any(type_.WhichOneof("value") in (None, "tensor_type") and not type_.tensor_type.elem_type for type_ in types):
         _drop_weights(model)
         with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
             model = onnx.shape_inference.infer_shapes(model)

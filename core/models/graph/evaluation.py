@@ -6,16 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import onnx_ir as ir
 import onnxruntime
 
 from core.child import is_out_of_memory
 from core.errors import Refused
-from core.inputs.arrays import Array
 from core.models.graph import files
 from core.models.graph.editing import Builder, keep_only, name_of, names_in, tensors_by_name, turn_into_input
 from core.models.graph.precision import widen
 from core.models.ranges import Sample
+
+Array = npt.NDArray[Any]
 
 
 class CannotRun(Refused):

@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
-from core.inputs.arrays import Array
 from core.models.graph import files
 from core.models.graph.editing import Builder, constant_of, name_of, names_in, subgraphs_of
-from core.models.graph.evaluation import Evaluator, load_sample
+from core.models.graph.evaluation import Array, Evaluator, load_sample
 from core.models.graph.precision import widen
 from core.models.ranges import FP16_MAX, Overflow, Sample
 

@@ -10,7 +10,6 @@ import onnx
 import onnx_ir as ir
 
 from core.errors import Refused
-from core.inputs.arrays import Array
 from core.models.graph import files
 from core.models.graph.describe import describe
 from core.models.graph.editing import (
@@ -22,7 +21,7 @@ from core.models.graph.editing import (
     tensors_by_name,
     turn_into_input,
 )
-from core.models.graph.evaluation import CannotRun, Evaluator, load_sample, storage_type
+from core.models.graph.evaluation import Array, CannotRun, Evaluator, load_sample, storage_type
 from core.models.graph.operands import MAX_SHAPE_TENSOR_ELEMENTS
 from core.models.ranges import Sample
 from core.models.surgery import Cut, NodeInfo

@@ -8,10 +8,9 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
-from core.inputs.arrays import Array
 from core.models.graph import files
 from core.models.graph.editing import name_of, values_in
-from core.models.graph.evaluation import CannotRun, Evaluator, load_sample
+from core.models.graph.evaluation import Array, CannotRun, Evaluator, load_sample
 from core.models.ranges import Sample
 from core.models.rewrites.catalog import REWRITES, RewriteCheck, find_rewrite
 

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 from core.errors import Refused
 from core.flags import table
-from core.flags.lines import split_flag_sets
 from core.flags.parse import FlagSet, merge, parse_flags, shape_hints, sweep, with_options
 from core.flags.table import DROPPED, FLAGS, REFUSED
+from core.flags.words import split_flag_sets
 from core.models.info import ModelInfo, TensorInfo
 from tests.paths import ROOT
 

@@ -115,7 +115,8 @@ def test_a_diff_shows_changes_in_context_and_obeys_the_severity(write):
     b = write("\n".join([*lines[:10], "[E] new", *lines[11:]]).replace("1 ms", "2 ms"), "b")
     [hunk] = diff_logs(a, b).hunks
     assert [line.kind for line in hunk] == ["same", "same", "a", "b", "same", "same"]
-    assert diff_logs(a, b, "E").text == "+ [E] new"
+    [[error]] = diff_logs(a, b, "E").hunks
+    assert (error.kind, error.text) == ("b", "[E] new")
 
 
 def test_a_diff_stops_at_its_limit_and_shows_both_sides(write):
