@@ -1,17 +1,16 @@
 """Latencies, and whether two sets of them really differ."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-
-from runners.records import Record
 
 MIN_RUNS = 5
 MIN_RATIO = 1.1
 """A smaller slowdown is ignored, because the GPU's clock speed also changes from one job to the next."""
 
 
-class Spread(Record):
+class Spread(NamedTuple):
     low_ms: float
     """The first quartile."""
     median_ms: float
@@ -25,10 +24,7 @@ class Spread(Record):
 
 def spread(latencies_ms: Sequence[float]) -> Spread | None:
     """Return the quartiles of timed runs, or None if there are no runs."""
-    if not latencies_ms:
-        return None
-    low, median, high = np.percentile(latencies_ms, [25, 50, 75]).tolist()
-    return Spread(low_ms=low, median_ms=median, high_ms=high)
+    return Spread(*np.percentile(latencies_ms, [25, 50, 75]).tolist()) if latencies_ms else None
 
 
 def slowdown(latencies_a_ms: Sequence[float], latencies_b_ms: Sequence[float]) -> float | None:

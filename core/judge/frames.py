@@ -66,9 +66,9 @@ class Frames(Generic[T]):
         """Pair the reference's answers with these, where both have one."""
         return [(answer, self.first[key]) for key, answer in reference.first.items() if key in self.first]
 
-    def repeats_beside_first(self) -> list[tuple[T, T]]:
-        """Pair each repeat with the first answer for the same picture."""
-        return [(self.first[key], answer) for key, answer in self.repeats]
+    def repeats_beside(self, reference: Frames[T]) -> list[tuple[T, T]]:
+        """Pair the reference's answers with the repeats."""
+        return [(reference.first[key], answer) for key, answer in self.repeats if key in reference.first]
 
 
 def split_output(run: Sequence[Inference], task: Task, name: str) -> Frames[Part]:

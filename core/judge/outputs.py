@@ -150,7 +150,7 @@ class _Judge:
         if expected:
             self.opinions.append(_Opinion(report.verdict, report.reason, report.finding))
         if actual.repeats:
-            check = self._compare_detections(actual.repeats_beside_first())
+            check = self._compare_detections(actual.repeats_beside(actual))
             self._add_batch_check(check.verdict, check.reason)
             for name in decoder.outputs:
                 first = _count_nonfinite(self.actual[name].first.values())
@@ -167,7 +167,7 @@ class _Judge:
     def _check_tensor(self, name: str) -> OutputReport | None:
         actual, expected = self.actual[name], self.expected[name]
         if actual.repeats:
-            check = self._compare_parts(name, actual.repeats_beside_first())
+            check = self._compare_parts(name, actual.repeats_beside(actual))
             self._add_batch_check(check.verdict, check.reason)
         if not self.reference or not actual.first:
             return None

@@ -135,10 +135,9 @@ def _explanations(index: LogIndex) -> tuple[Explanation, ...]:
         message for message in warned if message.signature and (message.is_harmless or message.id == "workspace")
     ]
 
-    found = []
     skips = [message for message in warnings if message.is_harmless]
-    if errors and (cause := first_cause(sorted(errors + skips, key=lambda message: message.line or 0))):
-        found.append(cause)
+    cause = first_cause(sorted(errors + skips, key=lambda message: message.line or 0)) if errors else None
+    found = [cause] if cause else []
     later = [describe(message) for message in errors if not message.after_effect]
     # A complaint about the set-up that follows another error is only a result of that error.
     found += [explanation for explanation in later if explanation.blames != "setup"]

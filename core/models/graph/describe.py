@@ -34,6 +34,7 @@ def describe(path: Path, name: str) -> ModelInfo:
     paths = _paths_in_docs(model)
     model = _with_functions_inlined(model)
     nodes = list(nodes_in(model))
+    operators = Counter(n.op_type if n.domain in _STANDARD_DOMAINS else f"{n.domain}::{n.op_type}" for n in nodes)
     graph = model.graph
     weights = {tensor.name for tensor in graph.initializer} | {t.values.name for t in graph.sparse_initializer}
     deciding_shapes = shape_tensors((node.op_type, node.input, node.output) for node in nodes)
@@ -45,7 +46,7 @@ def describe(path: Path, name: str) -> ModelInfo:
         ir_version=model.ir_version or None,
         producer=f"{model.producer_name} {model.producer_version}".strip(),
         metadata={_text(entry.key): _text(entry.value) for entry in model.metadata_props},
-        operators=dict(Counter(_operator(node) for node in nodes).most_common()),
+        operators=dict(operators.most_common()),
         precision=_precision(model, nodes),
         external_files=files,
         paths_in_docs=paths,
@@ -55,10 +56,6 @@ def describe(path: Path, name: str) -> ModelInfo:
 def _text(field: str | bytes) -> str:
     """Protobuf hands over a string that is not UTF-8 as bytes."""
     return field.decode(errors="replace") if isinstance(field, bytes) else field
-
-
-def _operator(node: onnx.NodeProto) -> str:
-    return node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}::{node.op_type}"
 
 
 def _drop_weights(model: onnx.ModelProto) -> None:
