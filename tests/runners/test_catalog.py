@@ -48,10 +48,10 @@ def test_releases_come_oldest_first():
     assert ids(CATALOG.releases("rtx")) == ["rtx-1.4", "rtx-1.5", "rtx-1.6", "rtx-1.7"]
 
 
-def test_a_twin_is_the_other_cuda_build():
+def test_a_release_names_its_other_cuda_build():
     assert CATALOG.other_cuda_build("trt-10.14").runner.label == "TensorRT 10.14 (CUDA 12)"
     assert CATALOG.other_cuda_build("trt-10.14-cu12").runner.id == "trt-10.14"
-    assert CATALOG.other_cuda_build("trt-10.8") is CATALOG.twin("ort") is CATALOG.twin("ort-1.20") is None
+    assert CATALOG.other_cuda_build("trt-10.8") is CATALOG.other_cuda_build("ort") is CATALOG.other("ort-1.20") is None
 
 
 @pytest.mark.parametrize(
