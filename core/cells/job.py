@@ -3,7 +3,7 @@
 import shutil
 
 from core.cells.build import build
-from core.cells.run import run_engine, run_graph
+from core.cells.run import run_engine, run_graph, run_rounded
 from core.cells.script import run_script
 from core.cells.setup_faults import worth_keeping
 from core.cells.steps import Workspace
@@ -30,6 +30,8 @@ def _take_steps(work: Workspace) -> Result:
     job = work.job
     if job.model is None:
         return run_script(work)
+    if job.rounds:
+        return run_rounded(work)
     if not job.installation.runner.uses_gpu:
         return run_graph(work, job.model)
     built, engine = build(work)

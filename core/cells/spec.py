@@ -37,6 +37,12 @@ class CellJob(Record):
     """Build even where an engine is stored."""
     limits: Limits
 
+    @property
+    def rounds(self) -> bool:
+        """Whether the CPU runs the graph with a narrower type's rounding."""
+        effective = None if self.installation.runner.uses_gpu else self.effective
+        return bool(effective and (effective.rounding or effective.conversion))
+
     def prepare_key(self) -> str:
         conversion = self.effective and self.effective.conversion
         converter = conversion and (code_version(CONVERTER), _onnx_versions())
@@ -45,7 +51,8 @@ class CellJob(Record):
     def build_key(self, gpu: Gpu | None) -> str:
         what = self.effective.settings if self.effective else (self.script, self.arguments)
         where = self.installation.build_id, code_version(WORKER), gpu and (gpu.name, gpu.driver)
-        return digest("build", self.prepare_key(), what, self.plugins, where)
+        rounding = [self.effective and self.effective.rounding, code_version(CONVERTER)] if self.rounds else []
+        return digest("build", self.prepare_key(), what, self.plugins, where, *rounding)
 
     def run_key(self, gpu: Gpu | None) -> str:
         """This is also the key of the whole job."""

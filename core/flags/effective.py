@@ -9,12 +9,14 @@ from pydantic import Field
 from core.errors import Refused
 from core.flags.flag import Flag, NotApplicable, Options, Value
 from core.flags.parse import FlagSet
-from core.flags.precision import always_strong, check_conversion_flags, precision_used, settle_precision
+from core.flags.precision import FINEST_FIRST, always_strong, check_conversion_flags, precision_used, settle_precision
 from core.flags.profiles import plan_shapes, range_text
+from core.flags.rounding import ON_CPU, settle_rounding
 from core.flags.table import FLAGS
 from core.flags.values import entries, shapes_text
 from core.models.conversion import Conversion
 from core.models.info import ModelInfo, Precision
+from core.models.rounding import Rounding
 from runners.job import BuildSettings, Shape
 from runners.records import Record
 from runners.runner import Runner
@@ -26,6 +28,8 @@ class Effective(Record):
     settings: BuildSettings = BuildSettings()
     """Equal for flag sets with the same effect. With `conversion`, it decides the engine."""
     conversion: Conversion | None = None
+    rounding: Rounding | None = None
+    """Only on ONNX Runtime, which then runs the model itself with this rounding."""
     precision: Precision = "fp32"
     """The coarsest arithmetic that the engine may use."""
     copies: int = 1
@@ -48,9 +52,10 @@ class Effective(Record):
         """Return the effective settings as labels and values."""
         settings = self.settings
         rows = [("Precision", "quantized" if self.precision == "quantized" else self.precision.upper())]
-        if self.conversion:
-            kept = f", keeping {', '.join(self.conversion.keep_fp32)} in FP32" if self.conversion.keep_fp32 else ""
-            rows.append(("Converted graph", self.conversion.to.upper() + kept))
+        for label, change in ("Converted graph", self.conversion), ("Rounding on the CPU", self.rounding):
+            if change:
+                kept = f", keeping {', '.join(change.keep_fp32)} in FP32" if change.keep_fp32 else ""
+                rows.append((label, change.to.upper() + kept))
         typing: Options = {"stronglyTyped": True} if settings.strongly_typed else {}
         for name, value in (typing | self.options).items():
             rows.append((FLAGS[name].label, "yes" if value is True else str(value)))
@@ -97,7 +102,7 @@ def _applied(flags: FlagSet, runner: Runner, notes: list[str]) -> Options:
         if not (value := _without_defaults(flag, flags.options[name], notes)):
             continue
         _check_support(flag, value, runner)
-        if runner.product == "ort" or (runner.product == "rtx" and flag.ignored_on_rtx):
+        if (runner.product == "ort" and name not in ON_CPU) or (runner.product == "rtx" and flag.ignored_on_rtx):
             notes.append(f"--{name} changes nothing on {runner.label}.")
         else:
             options[name] = value
@@ -155,7 +160,9 @@ def resolve(
 
     notes = list(shapes.notes)
     options = _applied(flags, runner, notes)
+    rounding = None if runner.uses_gpu else settle_rounding(options, notes)
     conversion = settle_precision(options, runner, model, notes)
+    precision = precision_used(options, conversion, runner, model)
     options = {name: options[name] for name, flag in FLAGS.items() if name in options and not flag.ours}
     profiles = () if runner.product == "ort" else shapes.profiles
     settings = _settings(options, runner, plugins=plugin_names, profiles=profiles)
@@ -164,7 +171,8 @@ def resolve(
     return Effective(
         settings=settings,
         conversion=conversion,
-        precision=precision_used(options, conversion, runner, model),
+        rounding=rounding,
+        precision=max(precision, rounding.to, key=FINEST_FIRST.index) if rounding else precision,
         copies=shapes.copies,
         batched=shapes.batched,
         profile=flags.profile if profiles else 0,

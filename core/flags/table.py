@@ -49,8 +49,8 @@ def _text(name: str, group: Group, label: str, help: str, read: values.Reader, e
     return Flag(name, group, label, help, "text", read, example=example, **rest)
 
 
-def _precision(name: str, help: str) -> Flag:
-    return Flag(name, "Precision", name.upper(), help, sets=_builder_flag(name.upper()))
+def _precision(name: str, help: str, **rest: Any) -> Flag:
+    return Flag(name, "Precision", name.upper(), help, sets=_builder_flag(name.upper()), **rest)
 
 
 def _shapes(name: str, label: str, help: str, batch: int) -> Flag:
@@ -79,8 +79,9 @@ FLAGS: dict[str, Flag] = {flag.name: flag for flag in (
     Flag("noTF32", "Precision", "No TF32",
          "True FP32. By default, convolutions and matrix products may round their inputs to a 10-bit mantissa.",
          sets=_builder_flag("TF32", on=False), support=EVERYWHERE),
-    _precision("fp16", "TensorRT 10 may pick FP16 for any layer. TensorRT 11 and RTX build a graph converted to FP16."),
-    _precision("bf16", "As --fp16, with the range of FP32 and a shorter mantissa."),
+    _precision("fp16", "TensorRT 10 may pick FP16 for any layer. TensorRT 11 and RTX build a graph converted to FP16. "
+               "ONNX Runtime applies only its rounding, on the CPU.", support=EVERYWHERE),
+    _precision("bf16", "As --fp16, with the range of FP32 and a shorter mantissa.", support=EVERYWHERE),
     _precision("int8", "Allow INT8 kernels, for a model with Q/DQ nodes."),
     _precision("fp8", "Allow FP8 kernels, for a model with FP8 Q/DQ nodes."),
     _precision("int4", "Allow INT4 weights, for a model with INT4 DQ nodes."),
@@ -90,10 +91,11 @@ FLAGS: dict[str, Flag] = {flag.name: flag for flag in (
          "Compute in the types that the graph declares. TensorRT 11 and RTX always do.",
          sets=lambda _: {"strongly_typed": True}, support=EVERYWHERE),
     Flag("convertGraph", "Precision", "Convert the graph on 10.x too",
-         "With --fp16 or --bf16, build the same converted file, strongly typed, on every runner.", ours=True),
+         "With --fp16 or --bf16, build the same converted file, strongly typed, on every runner.",
+         support=EVERYWHERE, ours=True),
     _text("keepFP32", "Precision", "Keep in FP32",
           "Operator types or node names that stay FP32 in a converted graph.",
-          values.names, "Softmax,head/*", ours=True),
+          values.names, "Softmax,head/*", support=EVERYWHERE, ours=True),
     _choice("precisionConstraints", "Precision", "Precision constraints",
             "Whether per-layer precisions are ignored, preferred or obeyed.", ("none", "prefer", "obey"),
             sets=lambda value: {"builder_flags": {f"{value.upper()}_PRECISION_CONSTRAINTS": True}},

@@ -10,12 +10,13 @@ from core.models.ranges import Sample
 from core.models.rewrites.catalog import RewriteCheck
 
 if TYPE_CHECKING:
-    from core.models.graph import anonymity, peaks, precision, slicing
+    from core.models.graph import anonymity, peaks, precision, rounding, slicing
     from core.models.rewrites import rewriting
 else:
     anonymity = LazyModule("core.models.graph.anonymity")
     peaks = LazyModule("core.models.graph.peaks")
     precision = LazyModule("core.models.graph.precision")
+    rounding = LazyModule("core.models.graph.rounding")
     slicing = LazyModule("core.models.graph.slicing")
     rewriting = LazyModule("core.models.rewrites.rewriting")
 
@@ -25,6 +26,7 @@ cut = in_child(slicing.cut, doing="Cutting the model")
 expose = in_child(slicing.expose, doing="Adding outputs to the model")
 fp16_overflows = in_child(peaks.fp16_overflows, doing="The range check")
 outline = in_child(slicing.outline, doing="Listing the model's nodes")
+round_file = in_child(rounding.round_file, doing="Adding the rounding to the graph")
 
 
 def convert(path: Path, conversion: Conversion, out: Path) -> None:

@@ -130,7 +130,7 @@ def test_no_tf32_sets_the_variable_on_rtx_alone():
         ("--fp16 --keepFP32=Exp", TRT14, "--convertGraph"),
         ("--fp16 --bf16", TRT11, "not both"),
         ("--int8", TRT14, "Q/DQ"),
-        ("--fp16", ORT, "--fp16"),
+        ("--fp16 --bf16", ORT, "not both"),
         ("--memPoolSize=workspace:1", ORT, "--memPoolSize"),
     ],
 )
