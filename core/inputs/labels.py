@@ -17,8 +17,19 @@ MAX_LABELS = 100_000
 
 _COMMENT_LINE = re.compile(r"^(```|// |# ).*\n?", re.MULTILINE)
 _JSON_START = re.compile(r'\s*(\{(?!\s*\d)|\[\s*["\]\[{])')
-# A dataset's file, or a list or dictionary as Python prints it.
-_YAML_SIGN = re.compile(r"^names\s*:|\A\s*(\[\s*'|\{\s*\d)", re.MULTILINE)
+_YAML_SIGN = re.compile(
+    r"""
+    ^names\s*:                        # A dataset's file.
+    | \A\s*(
+        \[\s*' | \{\s*\d              # A list or dictionary as Python prints it.
+        | \[[^][,]*,[^][]*\]\Z        # A list in brackets, without quotes.
+        | -[ ]                        # A list with dashes.
+        | ---\n\s*(\w+:|-[ ]|[{\[])   # A list or dictionary below YAML's start marker.
+        | [a-z_]+:\s+(\d+:|-[ ]|\[)   # A list or dictionary below another key, such as "classes".
+    )
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
 _ID = re.compile(r"\d{1,9}")
 _NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;]|\s)\s*(.*)")
 # The titles of CSV columns, best first.
@@ -62,6 +73,8 @@ def _from_document(text: str, file_name: str) -> Pairs:
         raise Refused(f"{file_name} is not valid {kind} ({cause}). Fix it, or write one name on each line.") from error
     if isinstance(found, dict):
         found = found.get("id2label", found.get("names", found))
+    if isinstance(found, dict) and len(found) == 1 and isinstance(only := next(iter(found.values())), list | dict):
+        found = only
     return list(found.items() if isinstance(found, dict) else enumerate(found) if isinstance(found, list) else ())
 
 
