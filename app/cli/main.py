@@ -1,5 +1,6 @@
 """The trtdiff command."""
 
+import io
 import itertools
 import sys
 from collections.abc import Callable
@@ -52,6 +53,8 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="replace")  # Older encodings lack marks such as ✓.
     arguments = sys.argv[1:]
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
         arguments.insert(0, "serve")
