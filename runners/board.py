@@ -73,8 +73,7 @@ class BoardLauncher:
     has_several_gpus: bool = False
 
     def run(self, launch: Launch, on_output: Callable[[bytes], None], should_stop: Callable[[], bool]) -> Exit:
-        shutil.rmtree(launch.folder / RESULT_FOLDER, ignore_errors=True)
-        (launch.folder / RESULT_FOLDER).mkdir()
+        _clear_results(launch)
         address = self.destination, self.python, self.environment.get("TMPDIR", "")
         connection = _take_connection(address)
         visit = _Visit(connection, launch, on_output, should_stop)
@@ -85,6 +84,8 @@ class BoardLauncher:
                 _keep_connection(address, connection)
             else:
                 connection.close()
+                # Half an engine must not pass for a whole one.
+                _clear_results(launch)
 
     def _variables(self, launch: Launch) -> dict[str, str]:
         variables = {"PYTHONUNBUFFERED": "1", **self.environment, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
@@ -212,6 +213,11 @@ class _Visit:
         path = self.launch.folder.joinpath(*parts)
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
+
+
+def _clear_results(launch: Launch) -> None:
+    shutil.rmtree(launch.folder / RESULT_FOLDER, ignore_errors=True)
+    (launch.folder / RESULT_FOLDER).mkdir()
 
 
 def _hash(path: Path) -> str:

@@ -42,8 +42,8 @@ SILENCE_S = 60
 FOLDER_PREFIX = "trtdiff-board-"
 MAX_SPARE_BYTES = 2 << 30
 """How much to keep of the files that earlier jobs of this connection used."""
-MAX_BYTES_AFTER_STOP = 1 << 20
-"""The events of a stopped job say where it was. Its large files are of no use."""
+MAX_BYTES_AFTER_STOP = 4 << 20
+"""The results of a stopped job are not worth a long wait. They are sent whole or not at all."""
 
 REMOVER = 'trap "" HUP INT TERM PIPE; exec 2>/dev/null; read -r _; rm -rf "$1" || { sleep 1; rm -rf "$1"; }'
 GUARDED = """
@@ -154,7 +154,8 @@ class Job:
     def _send_results(self, code: int) -> None:
         found = (self.folder / self.request["result"]).rglob("*")
         sizes = {path: path.stat().st_size for path in found if path.is_file() and not path.is_symlink()}
-        sizes = {path: size for path, size in sizes.items() if not self.stopped or size <= MAX_BYTES_AFTER_STOP}
+        if self.stopped and sum(sizes.values()) > MAX_BYTES_AFTER_STOP:
+            sizes.clear()
         send(ENDED, json.dumps({"code": code, "bytes": sum(sizes.values())}).encode())
         for path in sizes:
             send(FILE, os.fsencode(path.relative_to(self.folder)))
