@@ -51,7 +51,12 @@ def test_releases_come_oldest_first():
 def test_a_release_names_its_other_cuda_build():
     assert CATALOG.other_cuda_build("trt-10.14").runner.label == "TensorRT 10.14 (CUDA 12)"
     assert CATALOG.other_cuda_build("trt-10.14-cu12").runner.id == "trt-10.14"
-    assert CATALOG.other_cuda_build("trt-10.8") is CATALOG.other_cuda_build("ort") is CATALOG.other("ort-1.20") is None
+    assert (
+        CATALOG.other_cuda_build("trt-10.8")
+        is CATALOG.other_cuda_build("ort")
+        is CATALOG.other_cuda_build("ort-1.20")
+        is None
+    )
 
 
 @pytest.mark.parametrize(
