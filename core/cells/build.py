@@ -7,7 +7,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from core.cells.model_files import place_model
-from core.cells.prepare import prepare
+from core.cells.prepare import Prepared, prepare
 from core.cells.setup_faults import worth_keeping
 from core.cells.steps import Workspace
 from core.errors import Refused
@@ -24,15 +24,19 @@ Build = tuple[Result, Hash | None]
 
 
 def build(work: Workspace) -> Build:
-    """Return the stored build for this job, or else prepare the graph and build it."""
-    key = work.job.build_key(work.slot.gpu)
+    """Prepare the graph, and return the stored build for it, or else build it."""
+    try:
+        prepared = prepare(work)
+    except Refused as reason:
+        return Result(not_applicable=f"The graph cannot be converted. {reason}"), None
+    key = work.job.build_key(work.slot.gpu, prepared.graph if prepared.log else None)
     # A job that needs the same engine for other inputs waits here, and then finds it built.
     with file_lock(work.home.folder("work") / f"{key}.lock", work.attempt.should_stop):
         if work.attempt.should_stop():
             return Result(), None
         if not work.job.fresh and (stored := find_build(work.home, key)):
-            return stored[0].replace(build_key=key, engine_reused=True), stored[1]
-        result, engine = _build(work)
+            return stored[0].replace(build_key=key, engine_reused=True, prepare_log=prepared.log), stored[1]
+        result, engine = _build(work, prepared)
         if worth_keeping(result):
             size, record = result.outcome.engine_bytes or 0, result.model_dump_json()
             work.home.database.put(
@@ -49,11 +53,7 @@ def find_build(home: Home, key: str) -> Build | None:
     return None
 
 
-def _build(work: Workspace) -> Build:
-    try:
-        prepared = prepare(work)
-    except Refused as reason:
-        return Result(not_applicable=f"The graph cannot be converted. {reason}"), None
+def _build(work: Workspace, prepared: Prepared) -> Build:
     folder, cache = work.new_folder("build"), _timing_cache(work)
     model = place_model(work.home, prepared.graph, folder / "model").relative_to(folder)
     cached = shutil.copyfile(cache, folder / "timing.cache").name if cache and cache.exists() else None

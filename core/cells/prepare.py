@@ -30,13 +30,10 @@ def _convert(work: Workspace, model: ModelFiles, conversion: Conversion) -> Prep
     folder, files = work.new_folder("prepare"), work.home.files
     out = folder / "converted" / MODEL_FILE
     out.parent.mkdir()
-    convert(place_model(work.home, model, folder / "original"), conversion, out)
+    samples = [{name: files.path(sha) for name, sha in sample.items()} for sample in work.job.conversion_samples]
+    report = convert(place_model(work.home, model, folder / "original"), conversion, out, samples)
     weights = [file for file in out.parent.rglob("*") if file.is_file() and file != out]
     external = {str(file.relative_to(out.parent)): files.put(file, move=True) for file in weights}
-    kept = ", ".join(conversion.keep_fp32) or "nothing"
-    (folder / LOG_FILE).write_text(
-        f"[I] trtdiff converted the graph to {conversion.to.upper()}, and was asked to keep {kept} in FP32.\n",
-        encoding="utf-8",
-    )
+    (folder / LOG_FILE).write_text(report.log(conversion), encoding="utf-8")
     graph = ModelFiles(file=files.put(out, move=True), external=external)
     return Prepared(graph=graph, log=work.store(folder / LOG_FILE))

@@ -33,6 +33,8 @@ class CellJob(Record):
     plugins: dict[str, Hash] = {}
     samples: tuple[dict[str, Hash], ...] = ()
     batches: tuple[tuple[int, ...], ...] = ()
+    conversion_samples: tuple[dict[str, Hash], ...] = ()
+    """The inputs on which a conversion measures the model's values, also where the engine is not run."""
     fresh: bool = False
     """Build even where an engine is stored."""
     limits: Limits
@@ -45,14 +47,15 @@ class CellJob(Record):
 
     def prepare_key(self) -> str:
         conversion = self.effective and self.effective.conversion
-        converter = conversion and (code_version(CONVERTER), _onnx_versions())
+        converter = conversion and (code_version(CONVERTER), _onnx_versions(), self.conversion_samples)
         return digest("prepare", self.model, conversion, converter)
 
-    def build_key(self, gpu: Gpu | None) -> str:
+    def build_key(self, gpu: Gpu | None, converted: ModelFiles | None = None) -> str:
+        """Once the converted graph is known it stands for the first step, so other inputs seldom need a new engine."""
         what = self.effective.settings if self.effective else (self.script, self.arguments)
         where = self.installation.build_id, code_version(WORKER), gpu and (gpu.name, gpu.driver)
         rounding = [self.effective and self.effective.rounding, code_version(CONVERTER)] if self.rounds else []
-        return digest("build", self.prepare_key(), what, self.plugins, where, *rounding)
+        return digest("build", converted or self.prepare_key(), what, self.plugins, where, *rounding)
 
     def run_key(self, gpu: Gpu | None) -> str:
         """This is also the key of the whole job."""

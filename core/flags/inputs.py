@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from core.errors import Refused
+from core.models.conversion import matches
 from core.models.info import ModelInfo, TensorInfo
 from core.wording import shape_text
 from runners.job import Shape
@@ -58,17 +59,12 @@ def followers(named: Mapping[str, Shape], model: ModelInfo) -> dict[str, Shape]:
     return found
 
 
-def _matches(pattern: str, name: str) -> bool:
-    head, star, tail = pattern.partition("*")
-    return bool(star) and name.startswith(head) and name[len(head) :].endswith(tail)
-
-
 def by_input(flag: str, shapes: Mapping[str, Shape], model: ModelInfo) -> dict[str, Shape]:
     """Resolve one flag's names. A pattern covers dynamic inputs; an exact name, then a longer pattern, wins."""
     inputs = {tensor.name: tensor for tensor in model.inputs}
     found = {}
     for key in sorted(shapes, key=lambda key: (key in inputs, len(key))):
-        named = [key] if key in inputs else [name for name in inputs if _matches(key, name)]
+        named = [key] if key in inputs else [name for name in inputs if matches(key, name)]
         if not named:
             raise Refused(f"--{flag} names {key}, which is not a model input. The inputs are {', '.join(inputs)}.")
         for name in [name for name in named if is_dynamic(inputs[name])] or named:

@@ -4,8 +4,8 @@ from typing import get_args
 
 from core.errors import Refused
 from core.flags.flag import NotApplicable, Options
-from core.flags.values import entries
-from core.models.conversion import Conversion
+from core.flags.values import entries, names, pairs
+from core.models.conversion import GRID_SAMPLE_RENAMED_IN, Conversion, matches
 from core.models.info import ModelInfo, Precision
 from runners.runner import Runner
 
@@ -31,8 +31,8 @@ def check_conversion_flags(options: Options) -> None:
 def settle_precision(options: Options, runner: Runner, model: ModelInfo, notes: list[str]) -> Conversion | None:
     """Leave in `options` the precision flags that this runner's builder gets, and say in `notes` what changed."""
 
-    def drop(names: tuple[str, ...], reason: str) -> None:
-        if given := [f"--{name}" for name in names if options.pop(name, None)]:
+    def drop(flags: tuple[str, ...], reason: str) -> None:
+        if given := [f"--{name}" for name in flags if options.pop(name, None)]:
             notes.append(f"Dropped {', '.join(given)}: {reason}.")
 
     if options.pop("best", None):
@@ -47,7 +47,8 @@ def settle_precision(options: Options, runner: Runner, model: ModelInfo, notes: 
 
     conversion = None
     if options.pop("convertGraph", None) or always_strong(runner):
-        conversion = _conversion(options, runner, notes)
+        _per_layer_as_kept(options, runner, model, notes)
+        conversion = _conversion(options, runner, model, notes)
         if always_strong(runner):
             drop(("stronglyTyped",), f"{runner.label} is always strongly typed")
         else:
@@ -67,14 +68,49 @@ def settle_precision(options: Options, runner: Runner, model: ModelInfo, notes: 
     return conversion
 
 
-def _conversion(options: Options, runner: Runner, notes: list[str]) -> Conversion | None:
+def _per_layer_as_kept(options: Options, runner: Runner, model: ModelInfo, notes: list[str]) -> None:
+    """A strongly typed builder takes no per-layer types, so those that ask for FP32 go to the conversion."""
+    given = {name: pairs(str(options.pop(name))) for name in PER_LAYER if name in options}
+    constrained = options.pop("precisionConstraints", None)
+    if not given:
+        if constrained:
+            notes.append("Dropped --precisionConstraints: a strongly typed build always obeys the graph's types.")
+        return
+    half = next((half for half in HALVES if half in options), None)
+    flags, asked = ", ".join(f"--{name}" for name in given), [pair for one in given.values() for pair in one.items()]
+    kept = [pattern for pattern, types in asked if set(types.split("+")) == {"fp32"}]
+    others = [(pattern, types) for pattern, types in asked if pattern not in kept]
+    # *:fp16 only repeats --fp16, but a name with :fp16 beside a wider pattern with :fp32 is an exception to it.
+    exceptions = any(types != half or any(matches(wide, pattern) for wide in kept) for pattern, types in others)
+    if exceptions or not (half or model.precision == "fp32"):
+        raise NotApplicable(
+            f"{runner.label} builds this strongly typed, where {flags} can only keep layers in FP32. "
+            "Use --fp16 with --keepFP32."
+        )
+    if half and kept:
+        options["keepFP32"] = names(",".join([*kept, str(options.get("keepFP32", ""))]))
+        notes.append(f"A strongly typed build takes no {flags}, so it gets --keepFP32={options['keepFP32']}.")
+    else:
+        notes.append(f"Dropped {flags}: those layers have these types already.")
+
+
+def _conversion(options: Options, runner: Runner, model: ModelInfo, notes: list[str]) -> Conversion | None:
     halves = [half for half in HALVES if options.pop(half, None)]
     if not halves:
         return None
     if len(halves) > 1:
         raise NotApplicable(f"{runner.label} builds a graph converted to one type. Give --fp16 or --bf16, not both.")
-    reason = f"{runner.label} has no --{halves[0]}" if always_strong(runner) else "As --convertGraph asks"
-    notes.append(f"{reason}: the graph is converted to {halves[0].upper()} and built strongly typed.")
+    converted = f"graph is converted to {halves[0].upper()}"
+    if runner.uses_gpu:
+        reason = f"{runner.label} has no --{halves[0]}" if always_strong(runner) else "As --convertGraph asks"
+        notes.append(f"{reason}: the {converted} and built strongly typed.")
+    else:
+        notes.append(f"The {converted}, and runs on the CPU with that type's rounding.")
+    if halves == ["bf16"] and "GridSample" in model.operators and (model.opset or 0) < GRID_SAMPLE_RENAMED_IN:
+        notes.append(
+            "Convolutions and pooling stay in FP32. They take BF16 from opset 22 on, where GridSample's mode has a "
+            "name that some releases misread."
+        )
     keep_fp32 = tuple(entries(str(options.pop("keepFP32", ""))))
     return Conversion(to="fp16" if halves == ["fp16"] else "bf16", keep_fp32=keep_fp32)
 

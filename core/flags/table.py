@@ -11,7 +11,6 @@ Sets = Callable[[str], dict[str, Any]]
 EVERYWHERE = Support(ort=True)
 WEAK_TYPING = Support(gone_in=11, rtx=False)
 NOT_RTX = Support(rtx=False)
-KEEP_FP32 = "Use --fp16 with --keepFP32."
 
 BOUND_FLAGS = ("minShapes", "optShapes", "maxShapes")
 LIBRARY_SOURCES = ("CUBLAS", "CUBLAS_LT", "CUDNN")
@@ -94,18 +93,17 @@ FLAGS: dict[str, Flag] = {flag.name: flag for flag in (
          "With --fp16 or --bf16, build the same converted file, strongly typed, on every runner.",
          support=EVERYWHERE, ours=True),
     _text("keepFP32", "Precision", "Keep in FP32",
-          "Operator types or node names that stay FP32 in a converted graph.",
+          "Operator types or node names that stay FP32 in a converted graph. auto keeps what overflows.",
           values.names, "Softmax,head/*", support=EVERYWHERE, ours=True),
     _choice("precisionConstraints", "Precision", "Precision constraints",
             "Whether per-layer precisions are ignored, preferred or obeyed.", ("none", "prefer", "obey"),
-            sets=lambda value: {"builder_flags": {f"{value.upper()}_PRECISION_CONSTRAINTS": True}},
-            support=WEAK_TYPING, instead=KEEP_FP32),
+            sets=lambda value: {"builder_flags": {f"{value.upper()}_PRECISION_CONSTRAINTS": True}}),
     _text("layerPrecisions", "Precision", "Layer precisions",
           "The type that each named layer computes in. Needs --precisionConstraints.",
-          values.layer_types, "/head/*:fp32", sets=_layer_precisions, support=WEAK_TYPING, instead=KEEP_FP32),
+          values.layer_types, "/head/*:fp32", sets=_layer_precisions),
     _text("layerOutputTypes", "Precision", "Layer output types",
           "The types of each named layer's outputs, joined by +. Needs --precisionConstraints.",
-          values.output_types, "/head/*:fp32", sets=_layer_output_types, support=WEAK_TYPING, instead=KEEP_FP32),
+          values.output_types, "/head/*:fp32", sets=_layer_output_types),
 
     _shapes("minShapes", "Smallest shapes", "The low end of the optimization profile.", 1),
     _shapes("optShapes", "Tuned shapes", "The shapes that kernels are chosen for, and the default run batch.", 16),

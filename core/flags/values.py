@@ -51,8 +51,8 @@ def one_of(choices: Iterable[str]) -> Reader:
 
 def _name(text: str) -> str:
     name = text.strip("' ")
-    if not name or name.count("*") > 1:
-        raise ValueError("names with at most one * each")
+    if not name:
+        raise ValueError("names with commas between them")
     return name
 
 

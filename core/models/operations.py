@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from core.child import LazyModule, in_child
-from core.models.conversion import Conversion
+from core.models.conversion import Conversion, ConversionReport
 from core.models.ranges import Sample
 from core.models.rewrites.catalog import RewriteCheck
 
 if TYPE_CHECKING:
-    from core.models.graph import anonymity, peaks, precision, rounding, slicing
+    from core.models.graph import anonymity, converting, peaks, rounding, slicing
     from core.models.rewrites import rewriting
 else:
     anonymity = LazyModule("core.models.graph.anonymity")
+    converting = LazyModule("core.models.graph.converting")
     peaks = LazyModule("core.models.graph.peaks")
-    precision = LazyModule("core.models.graph.precision")
     rounding = LazyModule("core.models.graph.rounding")
     slicing = LazyModule("core.models.graph.slicing")
     rewriting = LazyModule("core.models.rewrites.rewriting")
@@ -29,8 +29,8 @@ outline = in_child(slicing.outline, doing="Listing the model's nodes")
 round_file = in_child(rounding.round_file, doing="Adding the rounding to the graph")
 
 
-def convert(path: Path, conversion: Conversion, out: Path) -> None:
-    in_child(precision.convert, doing=f"Converting to {conversion.to.upper()}")(path, conversion, out)
+def convert(path: Path, conversion: Conversion, out: Path, samples: Sequence[Sample] = ()) -> ConversionReport:
+    return in_child(converting.convert, doing=f"Converting to {conversion.to.upper()}")(path, conversion, out, samples)
 
 
 def rewrite(path: Path, name: str, out: Path, samples: Sequence[Sample]) -> RewriteCheck:

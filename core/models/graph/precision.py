@@ -4,17 +4,13 @@ Each node gets a working type, and a Cast goes wherever a tensor's type differs 
 that cannot be changed safely is given its inputs in their original types, so the result is valid whatever it holds.
 """
 
-import difflib
-import fnmatch
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 
-from core.errors import Refused
-from core.models.conversion import SENSITIVE, Conversion
+from core.models.conversion import GRID_SAMPLE_RENAMED_IN
 from core.models.graph import files
 from core.models.graph.editing import (
     FLOAT_TYPES,
@@ -23,6 +19,7 @@ from core.models.graph.editing import (
     names_in,
     remove_if_unused,
     shape_tensors_in,
+    standard_nodes,
     subgraphs_of,
     values_in,
 )
@@ -31,22 +28,23 @@ from core.models.graph.operands import SHAPE_OPERANDS
 _TARGETS = {"fp16": ir.DataType.FLOAT16, "bf16": ir.DataType.BFLOAT16}
 _BF16_OPSET = 22
 """The first operator set in which convolution, pooling and many others take BF16."""
+_NO_BF16 = {
+    *("ConvTranspose", "GRU", "GlobalLpPool", "HardSwish", "LpNormalization", "LpPool", "MeanVarianceNormalization"),
+    *("DeformConv", "GridSample", "Mish", "NonMaxSuppression", "NonZero", "RoiAlign"),
+}
+"""ONNX has these in BF16. The first row fails to build on TensorRT-RTX 1.5 and 1.7; NVIDIA lists the second without."""
 _INDEX_ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Mod", "Floor", "Ceil", "Round", "Reshape", "Squeeze", "Unsqueeze"}
 _TAKE_ANY_TYPE = {"Cast", "Shape", "Size"}
 _TYPE_ATTRIBUTES = {"dtype", "output_dtype"}
 
 
-def convert(path: Path, conversion: Conversion, out: Path) -> None:
-    """Write the converted model to `out`; past 2 GB its weights go beside it, in `out`'s name plus ".data".
-
-    A keep pattern that matches no node is refused, unless it is one of SENSITIVE.
-    """
-    model, target = files.load(path), _TARGETS[conversion.to]
-    kept = _kept_names(model, conversion.keep_fp32)
+def narrow(model: ir.Model, to: str, kept: Collection[str]) -> ir.Model:
+    """Make a model compute in FP16 or BF16, apart from the nodes with these names."""
+    target = _TARGETS[to]
     if target == ir.DataType.BFLOAT16 and _gains_from_later_opset(model, kept, target):
         model = files.raise_opset(model, _BF16_OPSET)
     _Retyper(model, target, kept).retype(model.graph)
-    files.save(model, out)
+    return model
 
 
 def widen(model: ir.Model) -> None:
@@ -54,24 +52,10 @@ def widen(model: ir.Model) -> None:
     _Retyper(model, ir.DataType.FLOAT, set()).retype(model.graph)
 
 
-def _kept_names(model: ir.Model, patterns: Sequence[str]) -> set[str]:
-    op_types = {name_of(node): node.op_type for node in model.graph.all_nodes()}
-    kept: set[str] = set()
-    for pattern in patterns:
-        stars_only = pattern.replace("[", "[[]").replace("?", "[?]")
-        found = {
-            name for name, op_type in op_types.items() if pattern == op_type or fnmatch.fnmatchcase(name, stars_only)
-        }
-        if not found and pattern not in SENSITIVE:
-            close = difflib.get_close_matches(pattern, sorted({*op_types, *op_types.values()}), n=1)
-            advice = f"Did you mean {close[0]}?" if close else "Give an operator type, or a node name with * in it."
-            raise Refused(f"No node of the model matches {pattern}, so it cannot be kept in FP32. {advice}")
-        kept |= found
-    return kept
-
-
-def _gains_from_later_opset(model: ir.Model, kept: set[str], target: ir.DataType) -> bool:
+def _gains_from_later_opset(model: ir.Model, kept: Collection[str], target: ir.DataType) -> bool:
     opset = model.opset_imports.get("", _BF16_OPSET)
+    if opset < GRID_SAMPLE_RENAMED_IN and standard_nodes(model, "GridSample"):
+        return False
     return opset < _BF16_OPSET and any(
         node.name not in kept and _free_inputs(node, _BF16_OPSET, target) and not _free_inputs(node, opset, target)
         for node in model.graph.all_nodes()
@@ -81,6 +65,8 @@ def _gains_from_later_opset(model: ir.Model, kept: set[str], target: ir.DataType
 def _free_inputs(node: ir.Node, opset: int, dtype: ir.DataType) -> list[int]:
     """The inputs that can take `dtype` and bring all floating-point outputs with them. Empty if there are none."""
     if node.domain or not onnx.defs.has(node.op_type, opset) or subgraphs_of(node):
+        return []
+    if dtype == ir.DataType.BFLOAT16 and node.op_type in _NO_BF16:
         return []
     operands = [value for value in (*node.inputs, *node.outputs) if value is not None and value.name]
     if _TYPE_ATTRIBUTES & node.attributes.keys() or not all(isinstance(v.type, ir.TensorType) for v in operands):
@@ -134,7 +120,7 @@ def _rounded(tensor: ir.TensorProtocol, dtype: ir.DataType) -> ir.TensorProtocol
 
 
 class _Retyper:
-    def __init__(self, model: ir.Model, target: ir.DataType, kept: set[str]) -> None:
+    def __init__(self, model: ir.Model, target: ir.DataType, kept: Collection[str]) -> None:
         self._names = names_in(model)
         self._original = {value: value.dtype for value in values_in(model) if value.dtype in FLOAT_TYPES}
         self._copies: dict[tuple[ir.Graph, ir.Value, ir.DataType], ir.Value] = {}

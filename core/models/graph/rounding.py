@@ -14,8 +14,9 @@ import onnx_ir as ir
 
 from core.models.graph import files
 from core.models.graph.editing import Builder, constant_of, names_in, remove_if_unused, values_in
+from core.models.graph.keeping import named_nodes
 from core.models.graph.operands import SHAPE_OPERANDS
-from core.models.graph.precision import _exact_tensors, _kept_names
+from core.models.graph.precision import _exact_tensors
 from core.models.rounding import Rounded, Rounding
 
 Floats = npt.NDArray[np.float32]
@@ -45,7 +46,7 @@ _NEVER_NARROW = {"Cast", "Constant", "DequantizeLinear", "If", "Loop", "Quantize
 def round_file(path: Path, rounding: Rounding | None, out: Path) -> None:
     """Write the model with a precision's rounding. With None, it rounds only where its own types say so."""
     model = files.load(path)
-    kept = _kept_names(model, rounding.keep_fp32) if rounding else set()
+    kept = named_nodes(model, rounding.keep_fp32) if rounding else set()
     apply_rounding(model, rounding.to if rounding else None, kept)
     files.save(model, out)
 

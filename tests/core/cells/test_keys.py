@@ -46,6 +46,7 @@ def changed(before, after):
         ({"model": MODEL.replace(file=B)}, ALL),
         ({"model": MODEL.replace(external={"weights.bin": B})}, ALL),
         ({"effective": HALF.replace(conversion=Conversion(to="fp16", keep_fp32=("Softmax",)))}, ALL),
+        ({"conversion_samples": ({"x": B},)}, ALL),
         ({"plugins": {"mine": B}}, FROM_BUILD),
         ({"installation": RUNNER.replace(build_id="two")}, FROM_BUILD),
         ({"effective": HALF.replace(settings=BuildSettings(builder_flags={"TF32": False}))}, FROM_BUILD),
@@ -66,6 +67,11 @@ def test_a_change_to_the_job(change, steps):
 )
 def test_a_change_to_the_gpu(change, steps):
     assert changed(keys(), keys(gpu=GPU.replace(**change))) == steps
+
+
+def test_other_inputs_that_give_the_same_converted_graph_share_its_engine():
+    other = JOB.replace(conversion_samples=({"x": B},))
+    assert JOB.build_key(GPU, MODEL) == other.build_key(GPU, MODEL) != JOB.build_key(GPU, MODEL.replace(file=B))
 
 
 def test_a_change_to_the_worker(tmp_path, monkeypatch):

@@ -7,9 +7,9 @@ from PIL import Image, ImageOps
 
 from core.examples.shapes import CLASS_NAMES, WIDTH, draw_scene
 from core.models.conversion import Conversion
+from core.models.graph.converting import convert
 from core.models.graph.describe import describe
 from core.models.graph.peaks import fp16_overflows
-from core.models.graph.precision import convert
 from core.models.rewrites.rewriting import rewrite
 from tests.paths import ROOT
 

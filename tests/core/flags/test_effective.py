@@ -94,6 +94,16 @@ def test_fp16_converts_the_graph_where_typing_is_strong(on, extra):
 
 
 @pytest.mark.parametrize(
+    ("on", "extra"), [(TRT11, ""), (RTX4, "--precisionConstraints=obey"), (TRT8, "--convertGraph")]
+)
+def test_layer_precisions_become_kept_nodes_where_typing_is_strong(on, extra):
+    result = effective(f"--fp16 --layerPrecisions=*:fp16,*/norm*:fp32 --layerOutputTypes=head:fp32 {extra}", on)
+    assert result.conversion == Conversion(to="fp16", keep_fp32=("*/norm*", "head"))
+    assert result.settings == effective("--fp16 --convertGraph", on).settings
+    assert any("--keepFP32=*/norm*,head" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(
     ("text", "on", "facts", "precision"),
     [
         ("", TRT14, {}, "tf32"),
@@ -125,7 +135,8 @@ def test_no_tf32_sets_the_variable_on_rtx_alone():
         ("--hardwareCompatibilityLevel=ampere+", RTX7, "--hardwareCompatibilityLevel"),
         ("--hardwareCompatibilityLevel=sameComputeCapability", TRT8, "TensorRT 10.9+"),
         ("--versionCompatible", RTX4, "--versionCompatible"),
-        ("--layerPrecisions=a:fp32 --precisionConstraints=obey", RTX4, "--keepFP32"),
+        ("--fp16 --layerPrecisions=a:int8 --precisionConstraints=obey", RTX4, "--keepFP32"),
+        ("--fp16 --layerPrecisions=*:fp32,a:fp16", TRT11, "--keepFP32"),
         ("--stronglyTyped --precisionConstraints=obey", TRT14, "--keepFP32"),
         ("--fp16 --keepFP32=Exp", TRT14, "--convertGraph"),
         ("--fp16 --bf16", TRT11, "not both"),

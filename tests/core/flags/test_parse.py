@@ -111,7 +111,6 @@ def test_text_is_read_as_people_paste_it(pasted, canonical):
         ("--shapes", "images:1x3x640x640, and got nothing"),
         ("--shapes=1x3", "entries such as"),
         ("--shapes=x:1xN", "dimensions joined by x"),
-        ("--keepFP32=*a*", r"at most one \*"),
         ("--sparsity=force", "one of disable, enable"),
         ("--memPoolSize=dlaSRAM:1", "one of workspace"),
         ("--tacticSources=CUDNN", r"\+ or -"),

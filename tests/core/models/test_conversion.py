@@ -8,8 +8,8 @@ from core.errors import Refused
 from core.models import operations
 from core.models.conversion import SENSITIVE, Conversion
 from core.models.graph import files
+from core.models.graph.converting import convert
 from core.models.graph.describe import describe
-from core.models.graph.precision import convert
 from tests.paths import CASES
 
 OVERFLOW = CASES / "runs" / "fp16-overflow.onnx"
@@ -63,9 +63,44 @@ def test_pattern_that_matches_nothing_is_refused(out):
     assert not out.exists()
 
 
-def test_bf16_reaches_convolutions(out):
+def in_fp32(path):
+    return [name for name, dtype in types_of(path).items() if dtype == "FLOAT"]
+
+
+def test_bf16_reaches_convolutions_but_not_what_tensorrt_lacks(write_model, out):
+    text = """g (float[1, 1, 4, 4] x) => (float[1, 1, 4, 4] y) {
+        a = Conv(x, w) b = HardSwish(a) y = ConvTranspose(b, w)
+    }"""
+    convert(write_model(text, w=np.ones((1, 1, 1, 1), np.float32)), Conversion(to="bf16"), out)
+    assert types_of(out) == {"Conv_a": "BFLOAT16", "HardSwish_b": "FLOAT", "ConvTranspose_y": "FLOAT"}
+
+
+def test_bf16_leaves_the_name_of_grid_samples_mode(out):
     convert(CASES / "runs" / "buried-gridsample-opset18.onnx", Conversion(to="bf16"), out)
-    assert set(types_of(out).values()) == {"BFLOAT16"}
+    (sampler,) = (node for node in files.load(out).graph if node.op_type == "GridSample")
+    assert (sampler.attributes.get_string("mode"), describe(out, "").opset) == ("bilinear", 18)
+    assert "BFLOAT16" in types_of(out).values()
+
+
+@pytest.mark.parametrize(("gain", "kept"), [(1e3, ["bn"]), (1e-7, ["conv", "bn"])])
+def test_a_weight_that_fp16_cannot_hold_keeps_its_node_in_fp32(gain, kept, write_model, out):
+    text = """g (float[1, 1, 2, 2] x) => (float[1, 1, 2, 2] y) {
+        [conv] c = Conv(x, w)
+        [bn] n = BatchNormalization(c, one, zero, zero, variance)
+        y = Relu(n)
+    }"""
+    weights = {"one": np.float32([1]), "zero": np.float32([0]), "variance": np.float32([3e6])}
+    report = convert(write_model(text, w=np.full((1, 1, 1, 1), gain, np.float32), **weights), FP16, out)
+    assert in_fp32(out) == kept
+    assert "bn stays in FP32, because FP16 cannot hold one of its weights" in report.log(FP16)
+
+
+@pytest.mark.parametrize("pattern", ["*o*/squ*", "auto"])
+def test_fp32_lasts_until_the_values_fit_again(pattern, write_sample, run_model, out):
+    sample = write_sample(x=np.random.default_rng(0).normal(size=(8, 256)).astype(np.float32))
+    convert(OVERFLOW, Conversion(to="fp16", keep_fp32=(pattern,)), out, [sample])
+    assert in_fp32(out) == ["norm/square", "norm/mean", "norm/eps", "norm/sqrt"]
+    np.testing.assert_allclose(run_model(out, sample)["y"], run_model(OVERFLOW, sample)["y"], atol=5e-3)
 
 
 def test_casts_scales_and_subgraphs_survive(write_model, write_sample, run_model, out):
@@ -90,16 +125,22 @@ def test_index_arithmetic_stays_exact(write_model, out):
     assert set(types_of(out).values()) == {"FLOAT"}
 
 
-def test_masks_stay_finite_and_epsilons_above_zero(write_model, write_sample, run_model, out):
-    text = """g (float[4] x) => (float[4] y, float[4] z) {
-        y = Add(x, w)
+def test_masks_are_converted_and_other_huge_constants_are_not(write_model, write_sample, run_model, out):
+    text = """g (float[4] x) => (float[4] y, float[4] z, float[4] padded) {
+        masked = Add(x, mask)
+        y = Softmax(masked)
         s = Shape(x)
-        z = ConstantOfShape<value = float[1] {-1e30}>(s)
+        [fill] huge = ConstantOfShape<value = float[1] {-1e30}>(s)
+        [sum] z = Add(huge, x)
+        padded = Add(x, epsilon)
     }"""
-    convert(write_model(text, w=np.float32([-3e38, 1e-12, 0, -np.inf])), FP16, out)
-    results = run_model(out, write_sample(x=np.zeros(4, np.float32)))
-    assert results["y"].tolist() == [-65504, 2**-24, 0, -np.inf]
-    assert results["z"].tolist() == [-65504] * 4
+    path = write_model(text, mask=np.float32([-3e38, 0, 0, -np.inf]), epsilon=np.float32([1e-12]))
+    sample = write_sample(x=np.zeros(4, np.float32))
+    convert(path, FP16, out, [sample])
+    results = run_model(out, sample)
+    assert in_fp32(out) == ["fill", "sum"]
+    assert results["y"].tolist() == [0, 0.5, 0.5, 0]
+    assert (results["z"][0], results["padded"][0]) == (np.float32(-1e30), 2**-24)
 
 
 def test_plugin_nodes_get_the_types_they_had(write_model, out):

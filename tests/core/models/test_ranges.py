@@ -4,8 +4,8 @@ import pytest
 from core.errors import Refused
 from core.models import operations, ranges
 from core.models.conversion import Conversion
+from core.models.graph.converting import convert
 from core.models.graph.peaks import fp16_overflows
-from core.models.graph.precision import convert
 from tests.paths import CASES
 
 OVERFLOW = CASES / "runs" / "fp16-overflow.onnx"

@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto as T
 
 from core.models.conversion import Conversion
-from core.models.graph.precision import convert
+from core.models.graph.converting import convert
 from core.models.graph.rounding import round_file
 from core.models.rounding import Rounding
 from tests.rigs.models import bfloat16, constant, node, normal, save, value
