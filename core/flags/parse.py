@@ -2,24 +2,31 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from pydantic import Field
 
 from core.errors import Refused
 from core.flags.flag import Flag, Options
 from core.flags.inputs import by_input, declared_shape, followers, is_dynamic
+from core.flags.polygraphy import polygraphy_advice
 from core.flags.table import BOUND_FLAGS, DROPPED, FLAGS, MAX_PROFILES, REFUSED
 from core.flags.values import pairs, shapes_in, shapes_text, size_bytes
-from core.flags.words import split_command
+from core.flags.words import split_commands
 from core.models.info import ModelInfo
 from runners.job import Shape
 from runners.records import Record
 
 FormValue = bool | int | str | None
 SPELLINGS = {name: flag for flag in FLAGS.values() for name in (flag.name, *flag.aliases)}
-KNOWN = {name.lower(): name for name in (*SPELLINGS, *DROPPED, *REFUSED, "profile")}
+KNOWN = {name.lower(): name for name in (*SPELLINGS, *DROPPED, *REFUSED, "profile", "workspace")}
 TF32_OFF = "NVIDIA_TF32_OVERRIDE=0"
+COMPILER_VARIABLE = "__LUNOWUD"
+ASSIGNMENT = re.compile(r"(?!\w*(?:PATH|DIR|DEVICES)=)([A-Z_][A-Z0-9_]*)=")
+"""A variable that may change an engine. Those that name folders or pick a GPU do not."""
+IO_FORMATS, PLAIN_FORMAT = ("inputIOFormats", "outputIOFormats"), "fp32:chw"
+Argument = tuple[str, str | None, list[str]]
+"""A flag's name, its value, and the loose words after it."""
 
 
 class FlagSet(Record):
@@ -80,9 +87,8 @@ def shape_hints(flags: FlagSet, model: ModelInfo) -> dict[str, Shape]:
     return named | followers(named, model)
 
 
-def _arguments(words: list[str]) -> list[tuple[str, str | None, list[str]]]:
-    """Group words into a flag's name, its value, and the loose words after it."""
-    arguments: list[tuple[str, str | None, list[str]]] = []
+def _arguments(words: list[str]) -> list[Argument]:
+    arguments: list[Argument] = []
     for word in words:
         name, equals, value = word.lstrip("-").partition("=")
         # A forum turns two dashes into one, and a route's knobs have one of their own.
@@ -121,12 +127,22 @@ class _Reader:
         self.profiles: dict[int, Options] = {}
         self.profile = 0
         self.dropped: dict[str, None] = {}
+        self.refused: dict[str, None] = {}
+        self.notes: list[str] = []
         self.warnings: list[str] = []
 
     def take(self, name: str, value: str | None, loose: list[str]) -> None:
-        if name in REFUSED:
-            raise Refused(f"--{name} cannot be used here: {REFUSED[name]}.")
-        if name in DROPPED:
+        if name in IO_FORMATS and not loose and set((value or "").split(",")) == {PLAIN_FORMAT}:
+            self.notes.append(f"Dropped --{name}: {PLAIN_FORMAT} is the default for FP32 tensors.")
+        elif name == "workspace":
+            size = value or (loose.pop(0) if loose else "")
+            if not re.fullmatch("[0-9]{1,8}", size):
+                raise Refused(f"--workspace takes a number of MiB, such as 4096, and got {size[:80] or 'nothing'}.")
+            self._take_value(FLAGS["memPoolSize"], f"workspace:{size}M", loose)
+            self.notes.append(f"--workspace={size} is an old spelling of --memPoolSize=workspace:{size}M.")
+        elif name in REFUSED:
+            self.refused[name] = None
+        elif name in DROPPED:
             # Loose words may be its value: a log's frame line does not quote paths that have spaces.
             is_value = loose and re.search(r"[./\\]|^\d+$", loose[-1])
             self._refuse_loose([word for word in loose if word.startswith("-") or not is_value])
@@ -169,21 +185,43 @@ class _Reader:
         if words:
             raise _unknown(words[0])
 
-    def finish(self, notes: list[str]) -> FlagSet:
+    def take_preamble(self, words: list[str], *, builds: bool) -> None:
+        """Drop what stands before the program's name, but never silently where it may change the engine."""
+        self.notes.append(f"Dropped the text before the program's name: {' '.join(words)[:200]}")
+        for word in words:
+            if word.startswith("--") and word[2:].partition("=")[0] in SPELLINGS:
+                if not builds:
+                    raise Refused(f"{word[:80]} is not part of a trtexec command. Paste only the flags.")
+                self.warnings.append(f"{word[:80]} stands before the program's name, so it is not used.")
+            elif variable := ASSIGNMENT.match(word):
+                self.warnings.append(f"The variable {variable[1]} is not set here, so the engine may not be the same.")
+
+    def finish(self) -> FlagSet:
+        if self.refused:
+            reasons = [f"{names} cannot be used here: {why}." for names, why in _by_reason(self.refused, REFUSED)]
+            advice = (
+                "To build with such flags on your own device, compare without them, export a bundle, and add them to "
+                "the commands in its trtexec.sh."
+            )
+            raise Refused(" ".join([*reasons, advice]))
+        notes = self.notes
         profiles = [self.profiles.get(index, {}) for index in range(max(self.profiles, default=0) + 1)]
         if len(profiles) > 1 and {} in profiles:
             raise Refused(f"--profile={profiles.index({})} has no shapes. Put --optShapes right after it.")
         if "loadEngine" in self.dropped and self.options.pop("skipInference", False):
             notes.append("Dropped --skipInference: the command with --loadEngine runs the engine.")
-        for reason in dict.fromkeys(DROPPED[name] for name in self.dropped):
-            names = ", ".join(f"--{name}" for name in self.dropped if DROPPED[name] == reason)
-            notes.append(f"Dropped {names}: {reason}.")
+        notes += [f"Dropped {names}: {reason}." for names, reason in _by_reason(self.dropped, DROPPED)]
         return FlagSet(
             options=self.options | profiles[0],
             more_profiles=tuple(profiles[1:]),
             notes=tuple(notes),
             warnings=(*self.warnings, *_combination_warnings(self.options)),
         )
+
+
+def _by_reason(names: Collection[str], reasons: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    for reason in dict.fromkeys(reasons[name] for name in names):
+        yield ", ".join(f"--{name}" for name in names if reasons[name] == reason), reason
 
 
 def _unit_warnings(pools: str) -> Iterator[str]:
@@ -210,19 +248,39 @@ def _combination_warnings(options: Options) -> Iterator[str]:
 
 def parse_flags(text: str) -> FlagSet:
     """Read flags, or a whole pasted trtexec command. "" and "default" are the default build."""
-    before, words = split_command(text)
-    if words[:1] == ["default"]:
-        del words[0]
-    reader, notes = _Reader(), []
-    for part in before, words:
+    before, commands = split_commands(text)
+    if commands[0][:1] == ["default"]:
+        del commands[0][0]
+    if not before and (advice := polygraphy_advice(commands[0])):
+        raise Refused(advice)
+    reader = _Reader()
+    for part in before, *commands:
+        if any(re.match(rf"(--env=)?{COMPILER_VARIABLE}=", word) for word in part):
+            raise Refused(
+                f"The variable {COMPILER_VARIABLE} changes the engine, and a flag set cannot set it. Put it under "
+                "`environment` for a runner of your own in the settings file, or on TensorRT 11.1 and later use "
+                "--setBuildRoute."
+            )
         while TF32_OFF in part:
             part.remove(TF32_OFF)
             reader.options["noTF32"] = True
+    arguments = _without_echoes(map(_arguments, commands))
     if before:
-        notes.append(f"Dropped the text before the program's name: {' '.join(before)[:200]}")
-    for argument in _arguments(words):
+        reader.take_preamble(before, builds=any(name == "onnx" for name, _, _ in arguments))
+    for argument in arguments:
         reader.take(*argument)
-    return reader.finish(notes)
+    return reader.finish()
+
+
+def _without_echoes(commands: Iterable[list[Argument]]) -> list[Argument]:
+    """Join the commands' arguments. A log repeats its command in its first and last lines, and that counts once."""
+    distinct: dict[tuple[bool, str], list[Argument]] = {}
+    for command in commands:
+        used = " ".join(" ".join([name, value or "", *loose]) for name, value, loose in command if name not in DROPPED)
+        distinct.setdefault((any(name == "onnx" for name, _, _ in command), used), command)
+    if sum(builds for builds, _ in distinct) > 1:
+        raise Refused("The text holds several build commands, and a flag set is one build. Add them one at a time.")
+    return [argument for command in distinct.values() for argument in command]
 
 
 def _changed(flags: FlagSet, changes: Mapping[str, FormValue]) -> FlagSet:

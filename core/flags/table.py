@@ -210,7 +210,7 @@ DROPPED = _reasons(
             "separateProfileRun dumpProfile exportProfile exportTimes timeDeserialize timeRefit persistentCacheRatio "
             "allocationStrategy asyncFileReader runtimeCacheFile"
         ),
-        "trtdiff chooses the GPU and the folders": "device tempdir tempfileControls",
+        "trtdiff chooses the GPU and the folders": "device useGpu tempdir tempfileControls",
         "the batch is always explicit since TensorRT 10": "explicitBatch",
     }
 )
@@ -218,7 +218,6 @@ DROPPED = _reasons(
 
 REFUSED = _reasons(
     {
-        "it was removed in TensorRT 10. Use --memPoolSize=workspace:4G": "workspace",
         "it was removed in TensorRT 10. Give the batch in --shapes": "batch maxBatch",
         "trtdiff does not calibrate. Use a model with Q/DQ nodes": (
             "calib calibProfile minShapesCalib optShapesCalib maxShapesCalib"

@@ -94,7 +94,22 @@ def test_text_is_read_as_people_paste_it(pasted, canonical):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (DFINE_BUILD, r"\$TAG"),
+        (DFINE_BUILD, r"\$@"),
+        ("trtexec --verbose $MORE", r"\$MORE"),
+        ('__LUNOWUD="-peep:fc_h_fusion=off" trtexec --onnx=m.onnx', "__LUNOWUD changes the engine"),
+        ("docker run -e __LUNOWUD=-a=b image trtexec --onnx=m.onnx", "__LUNOWUD changes the engine"),
+        ("./mytool --onnx=m.onnx --fp16\ntrtexec --loadEngine=e", "--fp16 is not part of a trtexec command"),
+        ("[01/02/2026-09:00:00] [I] Precision: FP32+FP16", "a log without its command"),
+        ("polygraphy run m.onnx --trt --fp16 --onnxrt", "Type `--noTF32 --fp16`.$"),
+        (
+            "polygraphy convert m.onnx --tf32 --trt-opt-shapes x:[2,3] y:[2] --pool-limit workspace:1G",
+            "Type `--optShapes=x:2x3,y:2`. That leaves out --pool-limit",
+        ),
+        (
+            "trtexec --int8 --calib=c --useDLACore=0 --allowGPUFallback --inputIOFormats=int8:dla_hwc4",
+            "--calib cannot.*--useDLACore, --allowGPUFallback cannot.*--inputIOFormats cannot.*trtexec.sh",
+        ),
+        ("--outputIOFormats=fp32:chw,fp16:chw", "--outputIOFormats cannot"),
         ('--shapes="x:${N}x3"', r"\$\{N\}"),
         ("--fp61", "Did you mean --fp16"),
         ("--notf32", "Did you mean --noTF32"),
@@ -105,7 +120,7 @@ def test_text_is_read_as_people_paste_it(pasted, canonical):
         ("--onnx=m.onnx -quantize_ppg=off", "--setBuildRoute=-quantize_ppg=off"),
         ("-quantize_ppg=off", "--setBuildRoute=-quantize_ppg=off"),
         ("trtexec --onnx=a --fp16\ntrtexec --onnx=a --noTF32", "several build commands"),
-        ("--workspace=4096", "--memPoolSize"),
+        ("--workspace=4G", "a number of MiB"),
         ("--calib=table", "does not calibrate"),
         ("--builderOptimizationLevel=9", "from -1 to 5, and got 9"),
         ("--shapes", "images:1x3x640x640, and got nothing"),
@@ -133,6 +148,8 @@ def test_bad_text_is_refused_with_advice(text, message):
         ("--memPoolSize=workspace:4GB", "--memPoolSize=workspace:4B", "want 4G"),
         ("--fp16=false", "--fp16", "turns it on"),
         ("--int8", "--int8", "Q/DQ"),
+        ("LD_PRELOAD=a.so trtexec --fp16", "--fp16", "LD_PRELOAD is not set"),
+        ("python export.py --fp16 && trtexec --onnx=m.onnx", "", "--fp16 stands before"),
         ("--stronglyTyped --fp16", "--fp16 --stronglyTyped", "--convertGraph"),
         ("--layerPrecisions=a:fp32", "--layerPrecisions=a:fp32", "--precisionConstraints"),
         ("--maxTactics 4", "--maxTactics=4", "no space"),
@@ -143,6 +160,37 @@ def test_traps_keep_trtexecs_meaning_and_draw_a_warning(text, canonical, warning
     flags = parse_flags(text)
     assert flags == parse_flags(canonical)
     assert warning in " ".join(flags.warnings)
+
+
+RUNNING = "&&&& RUNNING TensorRT.trtexec [TensorRT v100800] [b43] # "
+LOG = "[01/02/2026-09:00:00] [I] TF32 is enabled by default. Add --noTF32 flag\nIt's a line with no stamp\n"
+BUILD = "trtexec --onnx=m.onnx --saveEngine=e --fp16"
+
+
+@pytest.mark.parametrize(
+    ("pasted", "canonical"),
+    [
+        (f"C:\\trt\\bin>{BUILD}\r\n{RUNNING}trtexec.exe --loadEngine=e --shapes=x:1", "--fp16 --shapes=x:1"),
+        (f"PS C:\\My models> .\\{BUILD}\nPS C:\\My models> trtexec --loadEngine=e --shapes=x:1", "--fp16 --shapes=x:1"),
+        ("C:\\trt\\trtexec.exe --fp16 ^\r\n --noTF32 > log.txt", "--noTF32 --fp16"),
+        (f"root@box:/w# {BUILD}\n{RUNNING}{BUILD}", "--fp16"),
+        (f"(env) me@box:~$ {BUILD}\n{RUNNING}{BUILD}\n{LOG}{RUNNING.replace('RUNNING', 'FAILED')}{BUILD}", "--fp16"),
+        (f"[root@box w]# {BUILD}\n{LOG}[root@box w]# trtexec --loadEngine=e --shapes=x:1\n", "--fp16 --shapes=x:1"),
+        (f"{RUNNING}./{BUILD}\n{LOG}", "--fp16"),
+        ("['C:/my tools/trtexec', '--onnx=m.onnx', '--device=0', '--fp16']", "--fp16"),
+        ("Command '['trtexec', '--onnx=m.onnx', '--fp16']' returned non-zero exit status 1.", "--fp16"),
+        ('subprocess.run([\n  "trtexec",\n  "--fp16",\n], check=True)', "--fp16"),
+        ("tensorrt_rtx --onnx=m.onnx --useGpu --skipInference", "--skipInference"),
+        ("$TRT/bin/trtexec \\\n --onnx=$M \\\n # --bf16 \\\n --fp16\n\n # --inputIOFormats \\", "--fp16"),
+        ("trtexec --inputIOFormats=fp32:chw,fp32:chw --outputIOFormats=fp32:chw", ""),
+        ("trtexec --workspace=512 --fp16", "--fp16 --memPoolSize=workspace:512M"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_what_people_copy_from_a_terminal_or_a_script_is_one_flag_set(pasted, canonical):
+    for text in pasted, *split_flag_sets(pasted):
+        assert (parse_flags(text).text, parse_flags(text).warnings) == (canonical, ())
+    assert len(split_flag_sets(pasted)) == 1
 
 
 def test_among_several_sets_a_run_command_stays_with_its_build():
