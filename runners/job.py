@@ -25,6 +25,8 @@ class BuildSettings(Record):
     strongly_typed: bool = False
     builder_flags: dict[str, bool] = {}
     """BuilderFlag name: set or clear."""
+    bf16_where_supported: bool = False
+    """Also allow BF16 if the release and the GPU have it, as trtexec's --best does."""
     parser_flags: dict[str, bool] = {}
     """OnnxParserFlag name: set or clear."""
     preview_features: dict[str, bool] = {}

@@ -53,7 +53,8 @@ def runtime(module: str, *libraries: str) -> dict[str, object]:
     for library in filter(None, map(load, libraries)):
         with contextlib.suppress(AttributeError):
             number = library.getInferLibVersion()
-            release = [number // 10000, number // 100 % 100, number % 100]
+            major, rest = divmod(number, 10000 if number >= 100000 or module != "tensorrt" else 1000)
+            release = [major, *divmod(rest, 100)]
     cuda = os.environ.get("CUDA_VERSION", "").partition(".")[0]
     return {
         "has_numpy": importlib.util.find_spec("numpy") is not None,

@@ -25,4 +25,4 @@ def probe(launcher: Launcher, *arguments: str, gpu: str | None = None) -> Any:
     try:
         return json.loads(last_line)
     except ValueError as error:
-        raise RunnerUnavailable(f"A runner needs a working python3, 3.10 or newer: {last_line[:300]}") from error
+        raise RunnerUnavailable(f"A runner needs a working python3, 3.8 or newer: {last_line[:300]}") from error

@@ -5,8 +5,8 @@
 FOLDER/job.json says what to do. The verbose log goes to standard output. FOLDER/result receives events.jsonl, the
 engine, its layers, and outputs/<batch>/<index>.npy.
 
-This file stands alone, so that it can be copied into any image and sent as a reproducer: it needs Python 3.10, NumPy
-and the runtime under test, and reaches CUDA through the driver's library.
+This file stands alone, so that it can be copied into any image and sent as a reproducer: it needs Python 3.8, NumPy
+1.17 and the runtime under test, and reaches CUDA through the driver's library.
 """
 
 from __future__ import annotations
@@ -17,23 +17,26 @@ import faulthandler
 import fnmatch
 import importlib
 import importlib.metadata
+import itertools
 import json
 import math
 import os
 import platform
 import re
+import signal
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Dict
 
 import numpy as np
 
-Array = np.ndarray[Any, Any]
-Json = dict[str, Any]
+if TYPE_CHECKING:
+    Array = np.ndarray[Any, Any]
+Json = Dict[str, Any]
 
 EVENT_MARK = "@trtdiff "
 MODULES = {"tensorrt": "tensorrt", "rtx": "tensorrt_rtx", "ort": "onnxruntime"}
@@ -65,6 +68,15 @@ def require(result: Any, failure: str) -> Any:
     if result is None or result is False:
         raise Rejected(failure)
     return result
+
+
+@contextlib.contextmanager
+def refusals() -> Iterator[None]:
+    """The bindings turn TensorRT's C++ exceptions into these three. Any other kind is a fault of this file."""
+    try:
+        yield
+    except (RuntimeError, ValueError, IndexError) as error:
+        raise Rejected(f"{type(error).__name__}: {error}") from error
 
 
 class Journal:
@@ -181,6 +193,7 @@ class Cuda:
         self.call("cuInit", 0)
         self._device = self._get(ctypes.c_int(), "cuDeviceGet", 0)
         self._allocations: list[int] = []
+        self.capability = [self._get(ctypes.c_int(), "cuDeviceGetAttribute", which, self._device) for which in (75, 76)]
 
     def call(self, function: str, *arguments: Any, blame: type[Stop] = Stop) -> None:
         status = getattr(self._driver, function)(*arguments)
@@ -196,7 +209,7 @@ class Cuda:
     def describe(self) -> Json:
         name = ctypes.create_string_buffer(256)
         self.call("cuDeviceGetName", name, len(name), self._device)
-        major, minor = (self._get(ctypes.c_int(), "cuDeviceGetAttribute", which, self._device) for which in (75, 76))
+        major, minor = self.capability
         level = self._get(ctypes.c_int(), "cuDriverGetVersion")
         return {
             "gpu": name.value.decode(),
@@ -258,14 +271,19 @@ def driver_version() -> str | None:
     return None
 
 
+def is_before_10(module: Any) -> bool:
+    return bool(module.__name__ == "tensorrt" and int(module.__version__.partition(".")[0]) < 10)
+
+
 def describe_runtime(module: Any, product: str) -> Json:
     system = platform.system()
-    with contextlib.suppress(OSError, KeyError):
-        system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    with contextlib.suppress(OSError, IndexError):
+        system = re.findall(r'^PRETTY_NAME="?([^"\n]+)', Path("/etc/os-release").read_text("utf-8"), re.MULTILINE)[0]
     cuda = None if product == "ort" else os.environ.get("CUDA_VERSION")
-    for major in ("13", "12"):
+    package = "nvidia-cublas-cu{}" if is_before_10(module) else MODULES[product] + "-cu{}-libs"
+    for major in ("13", "12", "11"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            importlib.metadata.distribution(f"{MODULES[product]}-cu{major}-libs")
+            importlib.metadata.distribution(package.format(major))
             cuda = major
     return {
         "version": module.__version__,
@@ -355,6 +373,18 @@ def member(enum: Any, name: str) -> Any:
     return getattr(enum, name)
 
 
+def is_dynamic(tensor: Any) -> bool:
+    return bool(tensor.is_shape_tensor or -1 in tuple(tensor.shape))
+
+
+def computes_numbers(layer: Any) -> bool:
+    """Whether a layer gives real numbers, and has no part in working out a shape."""
+    tensors = [layer.get_output(0) if layer.num_outputs else None, layer.get_input(0) if layer.num_inputs else None]
+    if tensors[0] is None or tensors[0].dtype.name not in ("FLOAT", "HALF", "BF16"):
+        return False
+    return not any(tensor is not None and tensor.is_shape_tensor for tensor in tensors)
+
+
 class Build:
     """Parses the model, applies the settings and builds the engine."""
 
@@ -362,25 +392,32 @@ class Build:
         self.trt, self.job, self.journal = trt, job, journal
         self.settings: Json = job["settings"]
         self.builder = trt.Builder(logger)
-        typing = int(self.settings["strongly_typed"]) << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
-        self.network = self.builder.create_network(typing)
+        wanted = {"STRONGLY_TYPED": self.settings["strongly_typed"], "EXPLICIT_BATCH": is_before_10(trt)}
+        flags = sum(1 << int(member(trt.NetworkDefinitionCreationFlag, name)) for name in wanted if wanted[name])
+        self.network = self.builder.create_network(flags)
         self.config = self.builder.create_builder_config()
         self.parser = trt.OnnxParser(self.network, logger)
 
     def parse(self) -> None:
-        for name, on in self.settings["parser_flags"].items():
-            (self.parser.set_flag if on else self.parser.clear_flag)(member(self.trt.OnnxParserFlag, name))
+        flags = self.settings["parser_flags"]
+        if self.settings["builder_flags"].get("VERSION_COMPATIBLE") and hasattr(self.trt, "OnnxParserFlag"):
+            flags = {"NATIVE_INSTANCENORM": True, **flags}  # As in trtexec. From TensorRT 10 it is the default.
+        for name, on in flags.items():
+            flag = member(member(self.trt, "OnnxParserFlag"), name)
+            (self.parser.set_flag if on else self.parser.clear_flag)(flag)
         if not self.parser.parse_from_file(self.job["model"]):
             for index in range(self.parser.num_errors):
                 self.journal.log("E", str(self.parser.get_error(index)))
             raise Rejected("Failed to parse onnx file")
         require(self.network.num_outputs > 0, "Network must have at least one output")
 
-    def configure(self) -> None:
+    def configure(self, cuda: Cuda | None) -> None:
         trt, config, settings = self.trt, self.config, self.settings
         config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
         for name, on in settings["builder_flags"].items():
             (config.set_flag if on else config.clear_flag)(member(trt.BuilderFlag, name))
+        if settings.get("bf16_where_supported") and cuda and cuda.capability[0] >= 8 and not is_before_10(trt):
+            config.set_flag(member(trt.BuilderFlag, "BF16"))
         for name, on in settings["preview_features"].items():
             config.set_preview_feature(member(trt.PreviewFeature, name), on)
         for name, size in settings["memory_pools"].items():
@@ -401,8 +438,10 @@ class Build:
 
     def _add_profiles(self) -> None:
         inputs = [self.network.get_input(index) for index in range(self.network.num_inputs)]
-        free = [tensor for tensor in inputs if tensor.is_shape_tensor or -1 in tuple(tensor.shape)]
-        for ranges in (self.settings["profiles"] or [{}]) if free else []:
+        outputs = [self.network.get_output(index) for index in range(self.network.num_outputs)]
+        free = list(filter(is_dynamic, inputs))
+        # An output whose size depends on the data needs a profile too, even an empty one.
+        for ranges in (self.settings["profiles"] or [{}]) if free or any(map(is_dynamic, outputs)) else []:
             profile = self.builder.create_optimization_profile()
             for tensor in free:
                 if tensor.name not in ranges:
@@ -418,10 +457,9 @@ class Build:
         """Pair layers with their wish. As in trtexec, a pattern passes over layers that compute no real numbers."""
         chosen, used = [], set()
         for layer in self._layers() if wishes else []:
-            real = layer.num_outputs and layer.get_output(0).dtype.name in ("FLOAT", "HALF", "BF16")
-            patterns = sorted((pattern for pattern in wishes if real and matches(pattern, layer.name)), key=len)
-            pattern = layer.name if layer.name in wishes else patterns[-1] if patterns else None
-            if pattern is not None:
+            patterns = [pattern for pattern in wishes if matches(pattern, layer.name)]
+            if layer.name in wishes or (patterns and computes_numbers(layer)):
+                pattern = layer.name if layer.name in wishes else sorted(patterns, key=len)[-1]
                 used.add(pattern)
                 chosen.append((layer, wishes[pattern]))
         for pattern in sorted(set(wishes) - used):
@@ -455,7 +493,7 @@ class Build:
         self.journal.event(
             "configured",
             builder_flags=flags,
-            optimization_level=config.builder_optimization_level,
+            optimization_level=getattr(config, "builder_optimization_level", None),
             workspace_bytes=config.get_memory_pool_limit(self.trt.MemoryPoolType.WORKSPACE),
             build_route=getattr(config, "build_route", None),
             all_build_routes=getattr(config, "all_build_routes", None),
@@ -470,7 +508,8 @@ class Build:
                 cache = None
                 self.journal.warn("The timing cache was refused, so this build does without.")
         self._read_back()
-        self.monitor = config.progress_monitor = make_monitor(self.trt, self.journal)
+        if hasattr(self.trt, "IProgressMonitor"):
+            self.monitor = config.progress_monitor = make_monitor(self.trt, self.journal)
         started = time.monotonic()
         plan = require(self.builder.build_serialized_network(self.network, config), "Building engine failed")
         seconds = time.monotonic() - started
@@ -488,7 +527,8 @@ class Session:
     def __init__(self, trt: Any, logger: Any, cuda: Cuda, plan: Path, job: Json) -> None:
         self.trt, self.cuda = trt, cuda
         self.runtime = trt.Runtime(logger)
-        self.runtime.engine_host_code_allowed = bool(job["settings"]["builder_flags"].get("VERSION_COMPATIBLE"))
+        if job["settings"]["builder_flags"].get("VERSION_COMPATIBLE"):
+            self.runtime.engine_host_code_allowed = True
         engine = require(self.runtime.deserialize_cuda_engine(plan.read_bytes()), "Engine deserialization failed")
         context = require(engine.create_execution_context(), "Unable to create the execution context")
         if job["profile"]:
@@ -518,7 +558,8 @@ class Session:
         return address
 
     def enqueue(self) -> None:
-        accepted = self.context.execute_async_v3(self.cuda.stream)
+        with refusals():
+            accepted = self.context.execute_async_v3(self.cuda.stream)
         for allocator in self.allocators.values():
             if allocator.fault:
                 raise allocator.fault
@@ -529,16 +570,18 @@ class Session:
         self.cuda.free_all()
         for name in self.inputs:
             if -1 in tuple(self.engine.get_tensor_shape(name)):
-                require(context.set_input_shape(name, feeds[name].shape), f"The shape of {name} was refused")
+                with refusals():
+                    require(context.set_input_shape(name, feeds[name].shape), f"The shape of {name} was refused")
             elif feeds[name].size != math.prod(self.engine.get_tensor_shape(name)):
                 raise Stop(f"The input {name} has the shape {feeds[name].shape}, which does not fit the engine.")
             self._bind(name, encode(feeds[name], self._dtype(name)))
-        if unknown := context.infer_shapes():
-            raise Rejected(f"Shapes could not be worked out for {', '.join(unknown)}")
+        with refusals():
+            if unknown := context.infer_shapes():
+                raise Rejected(f"Shapes could not be worked out for {', '.join(unknown)}")
+            shapes = {name: tuple(context.get_tensor_shape(name)) for name in self.outputs}
 
         placed: dict[str, tuple[int, tuple[int, ...]]] = {}
-        for name in self.outputs:
-            shape = tuple(context.get_tensor_shape(name))
+        for name, shape in shapes.items():
             if -1 in shape:
                 allocator = make_allocator(self.trt, self.cuda)
                 require(context.set_output_allocator(name, allocator), f"The allocator of {name} was refused")
@@ -577,10 +620,11 @@ def load_plugin(trt: Any, name: str, path: str) -> None:
     try:
         library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
     except OSError as error:
-        reason = str(error).removeprefix(f"{path}: ")
+        reason = str(error).replace(f"{path}: ", "", 1)
         raise Stop(f"The plugin library {name} cannot be loaded ({reason}). Build it for this runner.") from error
-    if hasattr(library, "getCreators"):
+    if hasattr(library, "getCreators") or (is_before_10(trt) and hasattr(library, "setLoggerFinder")):
         registry = trt.get_plugin_registry()
+        member(type(registry), "load_library")
         registry.load_library(path)
 
 
@@ -594,24 +638,26 @@ def run_tensorrt(trt: Any, job: Json, journal: Journal) -> None:
             raise
     logger = make_logger(trt, journal)
     trt.init_libnvinfer_plugins(logger, "")
-    for name, file in zip(job["settings"]["plugins"], job["plugin_files"], strict=True):
+    for name, file in zip(job["settings"]["plugins"], job["plugin_files"]):
         load_plugin(trt, name, str(Path(file).resolve()))
 
     if job["engine"]:
         plan = Path(job["engine"])
     else:
         build = Build(trt, logger, job, journal)
-        journal.stage("parse")
-        build.parse()
-        journal.stage("build")
-        build.configure()
-        plan = build.build()
+        with refusals():
+            journal.stage("parse")
+            build.parse()
+            journal.stage("build")
+            build.configure(cuda)
+            plan = build.build()
     if cuda is None or not job["batches"]:
         return
 
     journal.stage("load")
     cuda.activate()
-    session = Session(trt, logger, cuda, plan, job)
+    with refusals():
+        session = Session(trt, logger, cuda, plan, job)
     run_batches(job, journal, session.infer)
     journal.event("latency", ms=[round(ms, 4) for ms in session.latencies_ms()])
     (journal.result / "layers.json").write_text(session.layers(), encoding="utf-8")
@@ -644,7 +690,7 @@ def run_onnxruntime(ort: Any, job: Json, journal: Journal) -> None:
         started = time.perf_counter()
         results = attempt(session.run_with_ort_values, names, values)
         times_ms.append(round(1000 * (time.perf_counter() - started), 4))
-        return {name: unwrap(value) for name, value in zip(names, results, strict=True)}
+        return {name: unwrap(value) for name, value in zip(names, results)}
 
     options = ort.SessionOptions()
     # Fused integer kernels saturate on some processors. A reference must compute Q/DQ as written.
@@ -659,8 +705,56 @@ def run_onnxruntime(ort: Any, job: Json, journal: Journal) -> None:
         journal.event("latency", ms=times_ms[-TIMED_RUNS:])
 
 
+class Symbol(ctypes.Structure):
+    """What dladdr knows of an address."""
+
+    _fields_ = (
+        ("file", ctypes.c_char_p),
+        ("base", ctypes.c_size_t),
+        ("name", ctypes.c_char_p),
+        ("start", ctypes.c_size_t),
+    )
+
+
+class Backtrace:
+    """Prints the native calls that led to a crash, after faulthandler has printed the Python ones. It needs glibc."""
+
+    SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT)
+    PYTHON = re.compile(r"(lib)?python|_ctypes|libffi")
+    SYSTEM = re.compile(r"libc[.-]|libpthread|linux-vdso|\?")
+    STACK_BYTES = 1 << 20
+
+    def __init__(self) -> None:
+        self._libc, self._frames = ctypes.CDLL(None), (ctypes.c_size_t * 100)()
+        self._calls()  # The first use loads a library, which is not safe after a crash.
+        self._handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(self._report)
+        for number in self.SIGNALS:
+            self._libc.signal(number, self._handler)
+        faulthandler.enable()  # It passes the signal on to our handler, on a stack that is too small for Python.
+        self._stack = ctypes.create_string_buffer(self.STACK_BYTES)
+        self._libc.sigaltstack((ctypes.c_size_t * 3)(ctypes.addressof(self._stack), 0, self.STACK_BYTES), None)
+
+    def _calls(self) -> list[str]:
+        calls = []
+        for address in self._frames[: self._libc.backtrace(self._frames, len(self._frames))]:
+            found = Symbol()
+            self._libc.dladdr(ctypes.c_size_t(address), ctypes.byref(found))
+            file = os.fsdecode(found.file or b"?").rpartition("/")[2]
+            calls.append(f"{file}+{address - found.base:#x} {os.fsdecode(found.name or b'')}".rstrip())
+        return calls
+
+    def _report(self, number: int) -> None:
+        self._libc.signal(number, None)
+        try:
+            calls = itertools.dropwhile(lambda call: self.PYTHON.match(call) or self.SYSTEM.match(call), self._calls())
+            native = itertools.takewhile(lambda call: not self.PYTHON.match(call), calls)
+            if lines := "".join(f"  #{depth} {call}\n" for depth, call in enumerate(native)):
+                os.write(2, f"\nNative backtrace (most recent call first):\n{lines}".encode(errors="replace"))
+        finally:
+            signal.raise_signal(number)  # It arrives when this handler returns.
+
+
 def main(folder: str) -> int:
-    faulthandler.enable()
     os.chdir(folder)
     job = json.loads(Path("job.json").read_text(encoding="utf-8"))
     result = Path("result")
@@ -686,6 +780,10 @@ def main(folder: str) -> int:
 
 
 if __name__ == "__main__":
+    # From Python 3.14, faulthandler prints the native calls itself.
+    if platform.libc_ver()[0] == "glibc" and not hasattr(faulthandler, "dump_c_stack"):
+        backtrace = Backtrace()
+    faulthandler.enable()
     status = main(sys.argv[1] if len(sys.argv) > 1 else ".")
     sys.stderr.flush()
     # The order in which Python tears TensorRT's objects down can crash a process whose work is done.
