@@ -64,6 +64,8 @@ class Entry(Record):
     """The oldest and newest Python 3 that will do."""
     download_mb: int = 0
     """Roughly."""
+    download_hint: str = ""
+    """What to tell someone whose download has failed."""
     licence: str | None = None
     licence_url: str | None = None
     own: OwnRunner | None = None
@@ -75,6 +77,9 @@ class _Release(Record):
     cuda: tuple[int | None, ...] = (None,)
     python: tuple[int, int]
     numpy: str = "numpy"
+    packages: tuple[str, ...] = ()
+    download_mb: int = 0
+    download_hint: str = ""
 
 
 class _Product(Record):
@@ -108,9 +113,10 @@ def _entry(product: Product, release: _Release, cuda: int | None) -> Entry:
             cuda=cuda,
             label=f"{PRODUCT_NAMES[product]} {release.name}" + ("" if plain else f" (CUDA {cuda})"),
         ),
-        packages=(*(f"{name}=={release.pin}" for name in names), release.numpy),
+        packages=(*(release.packages or (f"{name}=={release.pin}" for name in names)), release.numpy),
         python_minors=release.python,
-        download_mb=facts.download_mb,
+        download_mb=release.download_mb or facts.download_mb,
+        download_hint=release.download_hint,
         licence=facts.licence,
         licence_url=facts.licence_url,
     )

@@ -1,6 +1,7 @@
 """The launcher for a Docker image, on a local or remote Docker host. No other module imports the Docker SDK."""
 
 import contextlib
+import grp
 import http.client
 import queue
 import re
@@ -32,6 +33,7 @@ Item = TypeVar("Item")
 
 LABEL = "trtdiff.launch"
 NOBODY = 65534
+GPU_GROUPS, DEBIAN_VIDEO_GROUP = ("video", "render"), 44
 VOLUME, JOB_FOLDER = "/trtdiff", "job"
 CALL_TIMEOUT_S, TRANSFER_TIMEOUT_S, HEARTBEAT_S = 30, 900, 10
 BACKLOG_ITEMS = 256
@@ -65,6 +67,11 @@ def connect(site: Site) -> Iterator[Client]:
     except (*ENGINE_ERRORS, OSError) as error:
         raise RunnerUnavailable(f"The Docker host at {site.docker_url} does not answer: {_cause(error)}.") from error
     try:
+        if any("Podman" in part["Name"] for part in client.version().get("Components") or ()):
+            raise RunnerUnavailable(
+                f"The engine at {site.docker_url} is Podman, which trtdiff does not support. "
+                "Use Docker, or install the runner with --via venv."
+            )
         yield client
     except APIError as error:
         raise RunnerUnavailable(_explain_refusal(site, str(error.explanation))) from error
@@ -190,7 +197,8 @@ class ContainerLauncher:
     def _create(self, client: Client, name: str, launch: Launch) -> str:
         environment = {"HOME": "/tmp", "PYTHONUNBUFFERED": "1", **self.environment}
         # NGC's images ask for every GPU through this variable.
-        environment["NVIDIA_VISIBLE_DEVICES"] = launch.gpu or "void"
+        visible, with_gpu = gpu_request(self.site, client.info(), launch.gpu) if launch.gpu else ("void", {})
+        environment["NVIDIA_VISIBLE_DEVICES"] = visible
         environment["NVIDIA_DRIVER_CAPABILITIES"] = "compute,utility"
         memory_bytes = launch.limits.memory_mb << 20
         confinement = client.create_host_config(
@@ -205,7 +213,7 @@ class ContainerLauncher:
             pids_limit=launch.limits.processes,
             ulimits=[Ulimit(name="core", soft=0, hard=0)],
             log_config=LogConfig(type="none"),
-            **_gpu_options(client, launch.gpu),
+            **with_gpu,
         )
         try:
             created = client.create_container(
@@ -230,13 +238,24 @@ class ContainerLauncher:
         return str(created["Id"])
 
 
-def _gpu_options(client: Client, gpu: str | None) -> dict[str, Any]:
-    if gpu is None:
-        return {}
+def gpu_request(site: Site, engine: Mapping[str, Any], gpu: str) -> tuple[str, dict[str, Any]]:
+    """Return NVIDIA_VISIBLE_DEVICES and the options that give a container a GPU. `engine` is the host's own info."""
+    # Device files may be open only to these groups. They go by number, since an image need not know their names.
+    groups = {DEBIAN_VIDEO_GROUP}
+    if site.docker_url.startswith("unix://"):
+        groups = {group.gr_gid for group in grp.getgrall() if group.gr_name in GPU_GROUPS}
+    options: dict[str, Any] = {"group_add": sorted(map(str, groups))}
+    # A Jetson has one GPU, which NVIDIA's toolkit does not know by its UUID.
+    is_jetson = "tegra" in engine.get("KernelVersion", "")
+    gpu = ALL_GPUS if is_jetson else gpu
+    if (device := f"nvidia.com/gpu={gpu}") in {found["ID"] for found in engine.get("DiscoveredDevices") or ()}:
+        return "void", options | {"device_requests": [DeviceRequest(driver="cdi", device_ids=[device])]}
+    if "nvidia" in engine["Runtimes"]:
+        options["runtime"] = "nvidia"
+        if is_jetson:  # There the toolkit works only as a runtime, and refuses a device request.
+            return gpu, options
     which: dict[str, Any] = {"count": -1} if gpu == ALL_GPUS else {"device_ids": [gpu]}
-    # Jetson hands out its GPU only through NVIDIA's runtime.
-    runtime = "nvidia" if "nvidia" in client.info()["Runtimes"] else None
-    return {"device_requests": [DeviceRequest(capabilities=[["gpu"]], **which)], "runtime": runtime}
+    return gpu, options | {"device_requests": [DeviceRequest(capabilities=[["gpu"]], **which)]}
 
 
 def _run(

@@ -9,15 +9,13 @@ from typing import Literal
 import uv
 
 from runners.catalog import Catalog
-from runners.gpus import Gpu, local_gpus
+from runners.gpus import OLDEST_DRIVERS, Gpu, driver_runs, local_gpus
 from runners.installations import Installation, installed
 from runners.launch import RunnerUnavailable
 from runners.records import Record
 from runners.runner import release_of
 from runners.site import Site, docker_answers
 
-OLDEST_DRIVERS = {12: 535, 13: 580}
-"""By CUDA major."""
 ENOUGH_DISK_GB, MIN_DISK_GB = 20, 1
 
 
@@ -46,7 +44,7 @@ def check_gpus(gpus: Sequence[Gpu]) -> list[Check]:
         fix = "If this machine has one, install NVIDIA's driver, and check nvidia-smi and CUDA_VISIBLE_DEVICES."
         return [Check(name="GPU", status="warn", detail=detail, fix=fix)]
     driver = gpus[0].driver
-    usable = [cuda for cuda in OLDEST_DRIVERS if _driver_runs(driver, cuda)]
+    usable = [cuda for cuda in (12, 13) if driver_runs(driver, cuda)]
     upgrade = f"Install driver {OLDEST_DRIVERS[13]} or newer"
     if not release_of(driver):
         check = Check(name="Driver", status="warn", detail="The driver does not report its version.")
@@ -58,11 +56,6 @@ def check_gpus(gpus: Sequence[Gpu]) -> list[Check]:
     else:
         check = Check(name="Driver", status="fail", detail=f"{driver} is too old for CUDA 12.", fix=f"{upgrade}.")
     return [Check(name="GPU", status="ok", detail=", ".join(f"{gpu.index}: {gpu.name}" for gpu in gpus)), check]
-
-
-def _driver_runs(driver: str, cuda: int | None) -> bool:
-    numbers = release_of(driver)
-    return not numbers or cuda is None or numbers[0] >= OLDEST_DRIVERS[cuda]
 
 
 def _check_docker(site: Site, has_gpu: bool) -> list[Check]:
@@ -119,7 +112,7 @@ def _check_runner(catalog: Catalog, site: Site, installation: Installation, gpus
         return Check(name=name, status="fail", detail=f"{what} does not start. {test.problem}", fix=f"{again}.")
     if release_of(test.version) != runner.release:
         return Check(name=name, status="fail", detail=f"{what} now reports {test.version}.", fix=f"{again}.")
-    if gpus and not _driver_runs(gpus[0].driver, runner.cuda):
+    if gpus and not driver_runs(gpus[0].driver, runner.cuda):
         other = catalog.other_cuda_build(runner.id)
         fix = f"Use {other.runner.id}, or a newer driver." if other and runner.cuda == 13 else "Install a newer driver."
         return Check(name=name, status="fail", detail=f"{what} needs a driver for CUDA {runner.cuda}.", fix=fix)

@@ -13,7 +13,7 @@ from runners.process import run_process
 from runners.transcript import Transcript
 
 LIMITS = Limits(timeout_s=6 * 3600)
-PIP_TO_UV = {"PIP_CERT": "SSL_CERT_FILE", "PIP_INDEX_URL": "UV_DEFAULT_INDEX"}
+PIP_TO_UV = {"PIP_CERT": "SSL_CERT_FILE", "PIP_INDEX_URL": "UV_DEFAULT_INDEX", "PIP_EXTRA_INDEX_URL": "UV_INDEX"}
 
 
 def make_environment(folder: Path, entry: Entry, transcript: Transcript) -> Path:
@@ -31,15 +31,25 @@ def make_environment(folder: Path, entry: Entry, transcript: Transcript) -> Path
         "NVIDIA_TENSORRT_DISABLE_INTERNAL_PIP": "1",
     }
     variables.pop("PYTHONPATH", None)
-    for arguments in (
-        ["venv", "--quiet", "--no-project", "--python", choose_python(entry), "venv"],
-        ["pip", "install", "--python", str(python), *entry.packages],
+    assert entry.python_minors is not None
+    wanted, (oldest, newest) = choose_python(entry), entry.python_minors
+    failed = f"uv could not install {entry.runner.id}"
+    no_python = (
+        f"{entry.runner.id} needs Python 3.{oldest} to 3.{newest}. This machine has none, and uv could not download "
+        f"one. Put a python3.{newest} on the PATH, set UV_PYTHON_INSTALL_MIRROR, or install with --via docker. uv said"
+    )
+    for arguments, failure in (
+        (
+            ["venv", "--quiet", "--no-project", "--python", wanted, "venv"],
+            failed if wanted == sys.executable else no_python,
+        ),
+        (["pip", "install", "--python", str(python), *entry.packages], failed),
     ):
         command = [uv.find_uv_bin(), *arguments]
         exit = run_process(command, folder, variables, LIMITS, transcript.write, transcript.should_stop)
         transcript.raise_if_stopped()
         if exit.code != 0:
-            raise transcript.failure(f"uv could not install {entry.runner.id}")
+            raise transcript.failure(failure)
     shutil.rmtree(scratch)
     return python
 

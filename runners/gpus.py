@@ -10,10 +10,13 @@ from collections.abc import Sequence
 from runners.launch import Launcher
 from runners.probing import PROBE, probe
 from runners.records import Record
+from runners.runner import release_of
 
 ALL_GPUS = "all"
 QUERY = ("nvidia-smi", "--query-gpu=index,uuid,driver_version,name", "--format=csv,noheader")
 QUERY_TIMEOUT_S = 20
+OLDEST_DRIVERS = {11: 450, 12: 535, 13: 580}
+"""By CUDA major."""
 
 
 class Gpu(Record):
@@ -22,6 +25,12 @@ class Gpu(Record):
     uuid: str
     name: str
     driver: str
+
+
+def driver_runs(driver: str | None, cuda: int | None) -> bool:
+    """A driver that does not report its version gets the benefit of the doubt."""
+    numbers = release_of(driver)
+    return not numbers or cuda is None or numbers[0] >= OLDEST_DRIVERS[cuda]
 
 
 def local_gpus() -> list[Gpu]:

@@ -21,11 +21,13 @@ from runners.transcript import Stopped, Transcript
 
 DOCKERFILE = Path(__file__).with_name("Dockerfile")
 DEFAULT_BASE_IMAGE = "python:3.12-slim-bookworm"
-"""Every release in the catalog has wheels for this Python."""
+"""A release that has no wheels for this Python gets the same image with its newest."""
+CERTIFICATE_VARIABLES = ("PIP_CERT", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
+PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "all_proxy")
 OWNER_LABEL = "trtdiff.owner"
 STOP_GRACE_S = 15
 RUNTIMES: dict[Product, tuple[str, ...]] = {
-    "tensorrt": ("tensorrt", "libnvinfer.so.10", "libnvinfer.so.11"),
+    "tensorrt": ("tensorrt", "libnvinfer.so.8", "libnvinfer.so.10", "libnvinfer.so.11"),
     "rtx": ("tensorrt_rtx", "libtensorrt_rtx.so.1"),
     "ort": ("onnxruntime",),
 }
@@ -46,14 +48,17 @@ def make_image(site: Site, entry: Entry, transcript: Transcript) -> str:
     with connect(site) as client:
         client.timeout = TRANSFER_TIMEOUT_S
         if not (entry.own and entry.own.image):
-            base = os.environ.get("TRTDIFF_BASE_IMAGE") or DEFAULT_BASE_IMAGE
-            return _build(client, _owner(site, entry), base, entry.packages, "", transcript)
+            assert entry.python_minors
+            oldest, newest = entry.python_minors
+            base = os.environ.get("TRTDIFF_BASE_IMAGE") or DEFAULT_BASE_IMAGE.replace("3.12", f"3.{min(newest, 12)}")
+            pythons = {"OLDEST_PYTHON": str(oldest), "NEWEST_PYTHON": str(newest)}
+            return _build(client, _owner(site, entry), base, entry.packages, pythons, transcript)
         name = entry.own.image
         if not image_id(client, name):
             _relay(client, lambda: client.pull(name, stream=True, decode=True), f"{name} cannot be pulled", transcript)
         if lacking := _lacking(ContainerLauncher(site, name, entry.own.environment), entry.runner.product):
             transcript.say(f"Adding {', '.join(lacking)} to {name}")
-            return _build(client, _owner(site, entry), name, lacking, "--no-deps", transcript)
+            return _build(client, _owner(site, entry), name, lacking, {"PIP_OPTIONS": "--no-deps"}, transcript)
         return image_id(client, name) or name
 
 
@@ -71,7 +76,9 @@ def _lacking(launcher: ContainerLauncher, product: Product) -> list[str]:
     fitting = [
         entry
         for entry in published().values()
-        if entry.runner.product == product and list(entry.runner.release[:3]) == found["release"]
+        if entry.runner.product == product
+        and list(entry.runner.release[:3]) == found["release"]
+        and "-bindings==" in entry.packages[1]
     ]
     if not fitting:
         raise RunnerUnavailable(
@@ -82,14 +89,16 @@ def _lacking(launcher: ContainerLauncher, product: Product) -> list[str]:
     return [front_end, bindings, *numpy]
 
 
-def _build(client: Client, owner: str, base: str, packages: Sequence[str], options: str, transcript: Transcript) -> str:
+def _build(
+    client: Client, owner: str, base: str, packages: Sequence[str], arguments: dict[str, str], transcript: Transcript
+) -> str:
     with tempfile.TemporaryDirectory(prefix="trtdiff-") as folder:
         shutil.copyfile(DOCKERFILE, Path(folder, DOCKERFILE.name))
         _write_pip_settings(Path(folder, "pip"))
         request = functools.partial(
             client.build,
             path=folder,
-            buildargs={"BASE_IMAGE": base, "OWNER": owner, "PACKAGES": " ".join(packages), "PIP_OPTIONS": options},
+            buildargs={"BASE_IMAGE": base, "OWNER": owner, "PACKAGES": " ".join(packages), **arguments, **_proxies()},
             network_mode=os.environ.get("TRTDIFF_BUILD_NETWORK") or None,
             nocache=True,
             forcerm=True,
@@ -99,19 +108,31 @@ def _build(client: Client, owner: str, base: str, packages: Sequence[str], optio
         return _relay(client, request, f"The image could not be built on {base}", transcript)
 
 
+def _proxies() -> dict[str, str]:
+    """In both spellings, since apt reads only one. Docker keeps these arguments out of an image's history."""
+    given = {name: os.environ.get(name) or os.environ.get(name.upper()) for name in PROXY_VARIABLES}
+    return {spelling: value for name, value in given.items() if value for spelling in (name, name.upper())}
+
+
 def _write_pip_settings(folder: Path) -> None:
     folder.mkdir()
-    settings = ["[global]"]
-    if index := os.environ.get("PIP_INDEX_URL"):
-        settings.append(f"index-url = {index}")
-    if certificates := os.environ.get("PIP_CERT"):
+    settings, variables = ["[global]"], ""
+    for option, variable in ("index-url", "PIP_INDEX_URL"), ("extra-index-url", "PIP_EXTRA_INDEX_URL"):
+        if index := os.environ.get(variable):
+            settings.append(f"{option} = {index}")
+    if variable := next(filter(os.environ.get, CERTIFICATE_VARIABLES), ""):
         try:
-            (folder / "ca.pem").write_bytes(Path(certificates).read_bytes())
+            (folder / "ca.pem").write_bytes(Path(os.environ[variable]).read_bytes())
         except OSError as error:
             raise RunnerUnavailable(
-                f"PIP_CERT names {certificates}, which cannot be read: {error.strerror}."
+                f"{variable} names {os.environ[variable]}, which cannot be read: {error.strerror}."
             ) from error
         settings.append("cert = /tmp/pip/ca.pem")
+        (folder / "apt.conf").write_text('Acquire::https::CAInfo "/tmp/pip/ca.pem";\n', encoding="utf-8")
+        variables = (
+            "export SSL_CERT_FILE=/tmp/pip/ca.pem REQUESTS_CA_BUNDLE=/tmp/pip/ca.pem APT_CONFIG=/tmp/pip/apt.conf"
+        )
+    (folder / "environment").write_text(variables, encoding="utf-8")
     (folder / "pip.conf").write_text("\n".join(settings), encoding="utf-8")
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from runners import images
 from runners.catalog import BUILTIN, Catalog, Entry
 from runners.environments import make_environment
+from runners.gpus import OLDEST_DRIVERS, driver_runs, local_gpus
 from runners.installations import (
     IN_CONTAINERS,
     Installation,
@@ -44,14 +45,17 @@ def install(
     gpu: str | None = None,
     on_progress: Callable[[str], None] = lambda line: None,
     should_stop: Callable[[], bool] = lambda: False,
+    driver: str | None = None,
 ) -> Installation:
     """Install a runner and test it. A release that is installed and works is only tested again.
 
-    Raises RunnerUnavailable with the cause, also when stopped.
+    `driver` is that of a GPU on another machine. Raises RunnerUnavailable with the cause, also when stopped.
     """
     entry, transcript = catalog.get(runner_id), Transcript(on_progress, should_stop)
     if entry.runner.id == BUILTIN and (builtin := find_installation(catalog, site, BUILTIN)):
         return builtin
+    if gpu and not entry.own:
+        _check_driver(catalog, entry, driver or next((one.driver for one in local_gpus() if one.uuid == gpu), None))
     way = _choose_way(site, entry, via, gpu)
     try:
         with _exclusive(site, entry, transcript):
@@ -82,6 +86,18 @@ def uninstall(catalog: Catalog, site: Site, runner_id: str, via: str | None = No
                 removed = True
             _tidy(site, entry, way)
     return removed
+
+
+def _check_driver(catalog: Catalog, entry: Entry, driver: str | None) -> None:
+    """Refuse to download gigabytes that this driver cannot run."""
+    runner = entry.runner
+    if runner.cuda == 13 and not driver_runs(driver, runner.cuda):
+        other = catalog.other_cuda_build(runner.id)
+        instead = f"Install {other.runner.id}, the same release for CUDA 12, or update" if other else "Update"
+        raise RunnerUnavailable(
+            f"{runner.id} is built for CUDA 13, which needs driver {OLDEST_DRIVERS[13]} or newer. "
+            f"This GPU has {driver}. {instead} the driver."
+        )
 
 
 def _choose_way(site: Site, entry: Entry, via: str | None, gpu: str | None) -> Via:
@@ -137,11 +153,16 @@ def _make(site: Site, entry: Entry, way: Via, gpu: str | None, transcript: Trans
     runner, own = entry.runner, entry.own
     python, image = own.python if own else None, None
     transcript.say(f"Checking {own.python or own.image}" if own else f"Downloading {runner.label}")
-    if way in IN_CONTAINERS:
-        image = images.make_image(site, entry, transcript)
-    elif way == "venv":
-        folder = Path(site.folder, runner.id, ENVIRONMENT_PREFIX + secrets.token_hex(4))
-        python = str(make_environment(folder, entry, transcript).relative_to(site.folder))
+    try:
+        if way in IN_CONTAINERS:
+            image = images.make_image(site, entry, transcript)
+        elif way == "venv":
+            folder = Path(site.folder, runner.id, ENVIRONMENT_PREFIX + secrets.token_hex(4))
+            python = str(make_environment(folder, entry, transcript).relative_to(site.folder))
+    except RunnerUnavailable as error:
+        if entry.download_hint and not isinstance(error, Stopped):
+            raise RunnerUnavailable(f"{error}\n{entry.download_hint}") from error
+        raise
     environment = own.environment if own else {}
     draft = Installation(runner=runner, via=way, build_id="", python=python, image=image, environment=environment)
 

@@ -31,6 +31,10 @@ class Runner(Record):
         return release_of(self.version)
 
     @property
+    def is_tensorrt_8(self) -> bool:
+        return self.product == "tensorrt" and self.release[:1] == (8,)
+
+    @property
     def uses_gpu(self) -> bool:
         """Whether it builds an engine and runs it on a GPU. ONNX Runtime runs the graph itself, on the CPU."""
         return self.product != "ort"

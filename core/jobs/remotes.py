@@ -76,7 +76,8 @@ def install_on_docker_host(
 
     site, gpus = site_of(home, name), known_gpus(home, name)
     _image_way(home, name, runner_id)
-    done = install(home.catalog, site, runner_id, None, gpus[0].uuid if gpus else None, on_progress, should_stop)
+    uuid, driver = (gpus[0].uuid, gpus[0].driver) if gpus else (None, None)
+    done = install(home.catalog, site, runner_id, None, uuid, on_progress, should_stop, driver)
     if gpus is None and (found := probe_docker_host(home, name)):
         return install(home.catalog, site, runner_id, None, found[0].uuid, on_progress, should_stop)
     return done

@@ -97,11 +97,13 @@ def test_uv_is_asked_for_another_python_only_where_this_one_has_no_wheels():
 
 @functools.cache
 def versions_on_index(package):
-    command = [sys.executable, "-m", "pip", "index", "versions", "--python-version", "3.12", package]
+    python = "3.10" if package in ("tensorrt", "tensorrt-bindings") else "3.12"
+    command = [sys.executable, "-m", "pip", "index", "versions", "--python-version", python, package]
     listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return re.search(r"Available versions: (.*)", listing)[1].split(", ")
 
 
 def test_every_pin_is_on_the_index():
     pins = {tuple(package.split("==")) for entry in published().values() for package in entry.packages[:-1]}
+    pins.remove(("tensorrt-libs", "8.6.1"))  # Only NVIDIA's own index has it.
     assert [(name, version) for name, version in sorted(pins) if version not in versions_on_index(name)] == []
