@@ -3,13 +3,14 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from core.errors import Refused
 from runners.records import Record
 
+Item = TypeVar("Item")
 Change = Literal["same", "other fusion", "other precision", "other tactic", "only in a", "only in b"]
 
 # The least precise type comes first. TensorRT 10 names the type in a sentence about the layout; 11 gives it alone.
@@ -29,6 +30,9 @@ PRECISIONS = {
         "bool": "bool",
     }.items()
 }
+HIDDEN = "hidden"
+"""Stands for the types inside a layer that TensorRT's compiler made and does not describe."""
+KERNEL_TYPES = {"bf16": re.compile(r"bf16"), "fp16": re.compile(r"(?<!b)fp?16|_h\d{3,5}")}
 ONNX_NODE = re.compile(r"\[ONNX Layer: (.*?)\](?=[\x1e\x1f]|\s*\[|\s*$)")
 COMPILER_SUFFIX = re.compile(r"_myl\d+_\d+$")
 GENERATED_NAME = re.compile(r"__my|Reformatting |\(Unnamed |\{ForeignNode|ONNXTRT_")
@@ -80,12 +84,32 @@ def _layer(entry: str | dict[str, Any]) -> Layer:
     )
 
 
+def _number_types(entry: str | dict[str, Any]) -> set[str]:
+    if isinstance(entry, str) or "Outputs" not in entry:
+        return {HIDDEN}
+    tensors = [*entry.get("Inputs", ()), *entry["Outputs"], *entry.get("Constants", ()), entry.get("Weights") or {}]
+    types = " ".join(str(tensor.get(key, "")) for tensor in tensors for key in ("Datatype", "Format/Datatype", "Type"))
+    found = {name for name, words in PRECISIONS.items() if words.search(types)}
+    kernel = re.sub(r"0x[0-9a-f]+", "", entry.get("TacticName") or "")
+    found |= {name for name, words in KERNEL_TYPES.items() if words.search(kernel)}
+    return found | {HIDDEN} if entry.get("LayerType") == "Myelin" else found
+
+
 def read_layers(path: Path) -> list[Layer]:
     """Read what the engine inspector or trtexec's --exportLayerInfo wrote, in the order of execution."""
+    return _read(path, _layer)
+
+
+def read_number_types(path: Path) -> tuple[str, ...]:
+    """Return every type that an engine's tensors, weights and kernels have."""
+    return tuple(sorted(set().union(*_read(path, _number_types))))
+
+
+def _read(path: Path, convert: Callable[[str | dict[str, Any]], Item]) -> list[Item]:
     try:
         # TensorRT leaves the control characters that separate node names unescaped.
         data = json.loads(path.read_bytes(), strict=False)
-        return [_layer(entry) for entry in (data if isinstance(data, list) else data["Layers"])]
+        return [convert(entry) for entry in (data if isinstance(data, list) else data["Layers"])]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise Refused(
             f"{path.name} is not the engine inspector's JSON, which has a list of Layers. "

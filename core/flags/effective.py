@@ -12,7 +12,7 @@ from core.flags.parse import FlagSet
 from core.flags.precision import FINEST_FIRST, always_strong, check_conversion_flags, precision_used, settle_precision
 from core.flags.profiles import plan_shapes, range_text
 from core.flags.rounding import ON_CPU, settle_rounding
-from core.flags.table import FLAGS
+from core.flags.table import FLAGS, TIMING_RUNS
 from core.flags.values import entries, shapes_text
 from core.models.conversion import Conversion
 from core.models.info import ModelInfo, Precision
@@ -73,10 +73,11 @@ class Effective(Record):
         return [*rows, ("Samples in each run", f"{self.copies}{shapes}")]
 
 
-def _without_defaults(flag: Flag, value: Value, notes: list[str]) -> Value:
-    if not flag.defaults:
+def _without_defaults(flag: Flag, value: Value, runner: Runner, notes: list[str]) -> Value:
+    usual = flag.defaults_in_8 if runner.is_tensorrt_8 and flag.defaults_in_8 else flag.defaults
+    if not usual:
         return value
-    defaults = [entry for entry in entries(str(value)) if entry in flag.defaults]
+    defaults = [entry for entry in entries(str(value)) if entry in usual]
     if defaults:
         notes.append(f"{flag.text(','.join(defaults))} is the default.")
     return ",".join(entry for entry in entries(str(value)) if entry not in defaults)
@@ -84,12 +85,13 @@ def _without_defaults(flag: Flag, value: Value, notes: list[str]) -> Value:
 
 def _check_support(flag: Flag, value: Value, runner: Runner) -> None:
     needs = {f"--{flag.name}": flag.support}
-    needs |= {
-        flag.text(entry): flag.value_support[entry] for entry in entries(str(value)) if entry in flag.value_support
-    }
+    for entry in entries(str(value)):
+        name, _, types = entry.rpartition(":")
+        parts = [entry] if not name else [name] if flag.group == "Memory" else types.split("+")
+        needs |= {flag.text(entry): flag.value_support[part] for part in parts if part in flag.value_support}
     for spelling, support in needs.items():
         if not support.covers(runner):
-            instead = f" {flag.instead}" if flag.instead and runner.product != "ort" else ""
+            instead = f" {flag.instead}" if flag.instead and runner.product != "ort" and support is flag.support else ""
             raise NotApplicable(f"{runner.label} does not support {spelling}, which is for {support}.{instead}")
 
 
@@ -99,7 +101,7 @@ def _applied(flags: FlagSet, runner: Runner, notes: list[str]) -> Options:
     for name, flag in FLAGS.items():
         if name not in flags.options or flag.group in ("Shapes", "Job"):
             continue
-        if not (value := _without_defaults(flag, flags.options[name], notes)):
+        if not (value := _without_defaults(flag, flags.options[name], runner, notes)):
             continue
         _check_support(flag, value, runner)
         if (runner.product == "ort" and name not in ON_CPU) or (runner.product == "rtx" and flag.ignored_on_rtx):
@@ -127,6 +129,8 @@ def _plugin_names(typed: str, plugins: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def _settings(options: Options, runner: Runner, **fields: Any) -> BuildSettings:
+    if runner.product == "tensorrt":
+        fields["config"] = {"avg_timing_iterations": TIMING_RUNS}
     for name, value in options.items():
         if sets := FLAGS[name].sets:
             for field, setting in sets(str(value)).items():

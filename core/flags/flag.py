@@ -24,7 +24,7 @@ class NotApplicable(Exception):
 class Support:
     """The runners that support a flag."""
 
-    since: tuple[int, int] = (10, 0)
+    since: tuple[int, ...] = (8, 5)
     """The first TensorRT release."""
     gone_in: int | None = None
     """The first TensorRT major without it."""
@@ -39,8 +39,8 @@ class Support:
         return not release or (release >= self.since and (self.gone_in is None or release[0] < self.gone_in))
 
     def __str__(self) -> str:
-        last = f" to {self.gone_in - 1}.x" if self.gone_in else "+"
-        products = [f"TensorRT {self.since[0]}.{self.since[1]}{last}"]
+        last = f" to {8 if self.gone_in == 10 else self.gone_in - 1}.x" if self.gone_in else "+"
+        products = [f"TensorRT {'.'.join(map(str, self.since))}{last}"]
         return ", ".join(products + ["TensorRT-RTX"] * self.rtx + ["ONNX Runtime"] * self.ort)
 
 
@@ -60,9 +60,11 @@ class Flag:
     example: str = ""
     defaults: tuple[str, ...] = ()
     """Values, or entries of a list, that change nothing."""
+    defaults_in_8: tuple[str, ...] | None = None
+    """The same for TensorRT 8, where they differ."""
     support: Support = Support()
     value_support: Mapping[str, Support] = field(default_factory=dict)
-    """Values, or entries of a list, that fewer runners support than the flag itself."""
+    """Values, entries of a list, or either half of a name:value entry, that fewer runners support than the flag."""
     instead: str = ""
     """A sentence for the TensorRT runners that do not support it."""
     ignored_on_rtx: bool = False

@@ -1,4 +1,4 @@
-"""What precision flags mean with weak typing (TensorRT 10) and with strong typing (TensorRT 11 and RTX)."""
+"""What precision flags mean with weak typing (TensorRT 8 and 10) and with strong typing (TensorRT 11 and RTX)."""
 
 from typing import get_args
 
@@ -35,8 +35,8 @@ def settle_precision(options: Options, runner: Runner, model: ModelInfo, notes: 
         if given := [f"--{name}" for name in flags if options.pop(name, None)]:
             notes.append(f"Dropped {', '.join(given)}: {reason}.")
 
-    if options.pop("best", None):
-        options.update(fp16=True, bf16=True, int8=True)
+    if best := options.pop("best", None):
+        options.update(fp16=True, int8=True)
     if model.precision != "quantized":
         if "int8" in options:
             raise NotApplicable(
@@ -65,6 +65,8 @@ def settle_precision(options: Options, runner: Runner, model: ModelInfo, notes: 
             raise NotApplicable("A strongly typed build takes no precision constraints. Use --keepFP32.")
     if "precisionConstraints" not in options:
         drop(PER_LAYER, "as in trtexec, per-layer types need --precisionConstraints")
+    if best and options.pop("fp16", None) and options.pop("int8"):
+        options["best"] = True  # Only the worker knows whether the GPU has BF16.
     return conversion
 
 

@@ -10,14 +10,26 @@ Sets = Callable[[str], dict[str, Any]]
 
 EVERYWHERE = Support(ort=True)
 WEAK_TYPING = Support(gone_in=11, rtx=False)
-NOT_RTX = Support(rtx=False)
+ONLY_8 = Support(gone_in=10, rtx=False)
+SINCE_8_6 = Support(since=(8, 6))
+SINCE_8_6_NOT_RTX = Support(since=(8, 6), rtx=False)
+SINCE_10 = Support(since=(10, 0))
+STRONG_TYPING = Support(since=(10, 0), ort=True)
+TYPE_SUPPORT = {"fp8": SINCE_10, "bf16": SINCE_10, "int64": SINCE_10}
+TIMING_RUNS = 8
+"""trtexec's default. The API's is 1."""
 
 BOUND_FLAGS = ("minShapes", "optShapes", "maxShapes")
 LIBRARY_SOURCES = ("CUBLAS", "CUBLAS_LT", "CUDNN")
 CONVOLUTION_SOURCES = ("EDGE_MASK_CONVOLUTIONS", "JIT_CONVOLUTIONS")
 TILING_LEVELS = ("NONE", "FAST", "MODERATE", "FULL")
 HARDWARE_LEVELS = {"none": "NONE", "ampere+": "AMPERE_PLUS", "sameComputeCapability": "SAME_COMPUTE_CAPABILITY"}
+PREVIEWS_OF_8 = {
+    "disableExternalTacticSourcesForCore0805": "DISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805",
+    "fasterDynamicShapes0805": "FASTER_DYNAMIC_SHAPES_0805",
+}
 PREVIEWS = {
+    **PREVIEWS_OF_8,
     "aliasedPluginIO1003": "ALIASED_PLUGIN_IO_10_03",
     "profileSharing0806": "PROFILE_SHARING_0806",
     "runtimeActivationResize": "RUNTIME_ACTIVATION_RESIZE_10_10",
@@ -78,32 +90,33 @@ FLAGS: dict[str, Flag] = {flag.name: flag for flag in (
     Flag("noTF32", "Precision", "No TF32",
          "True FP32. By default, convolutions and matrix products may round their inputs to a 10-bit mantissa.",
          sets=_builder_flag("TF32", on=False), support=EVERYWHERE),
-    _precision("fp16", "TensorRT 10 may pick FP16 for any layer. TensorRT 11 and RTX build a graph converted to FP16. "
+    _precision("fp16", "TensorRT 8 and 10 may pick FP16 for any layer. 11 and RTX build a graph converted to FP16. "
                "ONNX Runtime applies only its rounding, on the CPU.", support=EVERYWHERE),
-    _precision("bf16", "As --fp16, with the range of FP32 and a shorter mantissa.", support=EVERYWHERE),
+    _precision("bf16", "As --fp16, with the range of FP32 and a shorter mantissa.", support=STRONG_TYPING),
     _precision("int8", "Allow INT8 kernels, for a model with Q/DQ nodes."),
-    _precision("fp8", "Allow FP8 kernels, for a model with FP8 Q/DQ nodes."),
-    _precision("int4", "Allow INT4 weights, for a model with INT4 DQ nodes."),
-    Flag("best", "Precision", "Every precision", "The same as --fp16 --bf16 --int8.",
+    _precision("fp8", "Allow FP8 kernels, for a model with FP8 Q/DQ nodes.", support=SINCE_10),
+    _precision("int4", "Allow INT4 weights, for a model with INT4 DQ nodes.", support=SINCE_10),
+    Flag("best", "Precision", "Every precision", "--fp16 --int8, and --bf16 where the release and the GPU have it.",
+         sets=lambda _: {"builder_flags": {"FP16": True, "INT8": True}, "bf16_where_supported": True},
          support=WEAK_TYPING, instead="Use --fp16 or --bf16."),
     Flag("stronglyTyped", "Precision", "Strongly typed",
          "Compute in the types that the graph declares. TensorRT 11 and RTX always do.",
-         sets=lambda _: {"strongly_typed": True}, support=EVERYWHERE),
+         sets=lambda _: {"strongly_typed": True}, support=STRONG_TYPING),
     Flag("convertGraph", "Precision", "Convert the graph on 10.x too",
          "With --fp16 or --bf16, build the same converted file, strongly typed, on every runner.",
-         support=EVERYWHERE, ours=True),
+         support=STRONG_TYPING, ours=True),
     _text("keepFP32", "Precision", "Keep in FP32",
           "Operator types or node names that stay FP32 in a converted graph. auto keeps what overflows.",
-          values.names, "Softmax,head/*", support=EVERYWHERE, ours=True),
+          values.names, "Softmax,head/*", support=STRONG_TYPING, instead="Use --layerPrecisions.", ours=True),
     _choice("precisionConstraints", "Precision", "Precision constraints",
             "Whether per-layer precisions are ignored, preferred or obeyed.", ("none", "prefer", "obey"),
             sets=lambda value: {"builder_flags": {f"{value.upper()}_PRECISION_CONSTRAINTS": True}}),
     _text("layerPrecisions", "Precision", "Layer precisions",
           "The type that each named layer computes in. Needs --precisionConstraints.",
-          values.layer_types, "/head/*:fp32", sets=_layer_precisions),
+          values.layer_types, "/head/*:fp32", sets=_layer_precisions, value_support=TYPE_SUPPORT),
     _text("layerOutputTypes", "Precision", "Layer output types",
           "The types of each named layer's outputs, joined by +. Needs --precisionConstraints.",
-          values.output_types, "/head/*:fp32", sets=_layer_output_types),
+          values.output_types, "/head/*:fp32", sets=_layer_output_types, value_support=TYPE_SUPPORT),
 
     _shapes("minShapes", "Smallest shapes", "The low end of the optimization profile.", 1),
     _shapes("optShapes", "Tuned shapes", "The shapes that kernels are chosen for, and the default run batch.", 16),
@@ -114,7 +127,7 @@ FLAGS: dict[str, Flag] = {flag.name: flag for flag in (
 
     _number("builderOptimizationLevel", "Tactics", "Optimization level",
             "How hard the builder searches: 0 takes the first tactic that works, 3 is the default.",
-            (-1, 5), sets=_config("builder_optimization_level"), defaults=("3", "-1")),
+            (-1, 5), sets=_config("builder_optimization_level"), defaults=("3", "-1"), support=SINCE_8_6),
     _number("tilingOptimizationLevel", "Tactics", "Tiling level", "How hard to search for tilings; 0 is off.", (0, 3),
             sets=_config("tiling_optimization_level", lambda value: TILING_LEVELS[int(value)]), defaults=("0",),
             support=Support(since=(10, 8))),
@@ -124,16 +137,17 @@ FLAGS: dict[str, Flag] = {flag.name: flag for flag in (
           values.switched(LIBRARY_SOURCES + CONVOLUTION_SOURCES), "-JIT_CONVOLUTIONS",
           sets=lambda value: {"tactic_sources": values.switches_in(value)},
           defaults=(*(f"-{name}" for name in LIBRARY_SOURCES), *(f"+{name}" for name in CONVOLUTION_SOURCES)),
+          defaults_in_8=tuple(f"+{name}" for name in LIBRARY_SOURCES + CONVOLUTION_SOURCES),
           value_support={f"+{name}": WEAK_TYPING for name in LIBRARY_SOURCES}),
     _number("maxTactics", "Tactics", "Maximum tactics", "How many tactics to time for each layer.", (-1, 1 << 20),
             sets=_config("max_num_tactics"), defaults=("-1",), support=Support(since=(10, 4))),
     _number("avgTiming", "Tactics", "Timing runs",
-            "Runs averaged to time a tactic. Left out, it is the API's 1, where trtexec uses 8.", (1, 1000),
-            sets=_config("avg_timing_iterations")),
+            "Runs averaged to time a tactic. The default is trtexec's 8; the API's own is 1.", (1, 1000),
+            sets=_config("avg_timing_iterations"), defaults=(str(TIMING_RUNS),)),
     _choice("sparsity", "Tactics", "Sparsity", "Allow sparse kernels for weights that have the 2:4 pattern.",
             ("disable", "enable"), sets=_builder_flag("SPARSE_WEIGHTS")),
     _number("maxAuxStreams", "Tactics", "Auxiliary streams", "Extra streams for layers that can overlap; 0 for none.",
-            (-1, 64), sets=_config("max_aux_streams"), defaults=("-1",)),
+            (-1, 64), sets=_config("max_aux_streams"), defaults=("-1",), support=SINCE_8_6),
     _text("decomposableAttentions", "Tactics", "Decomposable attentions",
           "Attentions that may be split into plain layers where no dedicated kernel fits.", values.names, "*",
           sets=lambda value: {"decomposable_attentions": values.entries(value)}, support=Support(since=(10, 14))),
@@ -151,26 +165,29 @@ FLAGS: dict[str, Flag] = {flag.name: flag for flag in (
     Flag("noBuilderCache", "Tactics", "No timing cache", "Time every layer, even one that equals an earlier layer.",
          sets=_builder_flag("DISABLE_TIMING_CACHE"), ignored_on_rtx=True),
     Flag("errorOnTimingCacheMiss", "Tactics", "Fail on a cache miss", "Fail where the timing cache has no entry.",
-         sets=_builder_flag("ERROR_ON_TIMING_CACHE_MISS"), ignored_on_rtx=True),
+         sets=_builder_flag("ERROR_ON_TIMING_CACHE_MISS"), ignored_on_rtx=True, support=SINCE_10),
     Flag("noCompilationCache", "Tactics", "No compilation cache", "Compile generated kernels again each time.",
-         sets=_builder_flag("DISABLE_COMPILATION_CACHE")),
+         sets=_builder_flag("DISABLE_COMPILATION_CACHE"), support=SINCE_10),
 
     _text("memPoolSize", "Memory", "Memory pools",
           "Limits for workspace and tacticSharedMem. The unit is one letter, B, K, M or G; the default is M.",
-          values.pools, "workspace:8G", sets=_memory_pools),
+          values.pools, "workspace:8G", sets=_memory_pools, value_support={"tacticSharedMem": SINCE_10}),
 
     _choice("hardwareCompatibilityLevel", "Compatibility", "Hardware compatibility",
             "Use only kernels that other GPUs can run too.", tuple(HARDWARE_LEVELS),
-            sets=_config("hardware_compatibility_level", HARDWARE_LEVELS.__getitem__), support=NOT_RTX,
+            sets=_config("hardware_compatibility_level", HARDWARE_LEVELS.__getitem__), support=SINCE_8_6_NOT_RTX,
             value_support={"sameComputeCapability": Support(since=(10, 9), rtx=False)}),
     Flag("versionCompatible", "Compatibility", "Version compatible", "Build an engine that later releases can load.",
-         sets=_builder_flag("VERSION_COMPATIBLE"), support=NOT_RTX, aliases=("vc",)),
+         sets=_builder_flag("VERSION_COMPATIBLE"), support=SINCE_8_6_NOT_RTX, aliases=("vc",)),
     Flag("refit", "Compatibility", "Refittable", "Keep weights replaceable, which rules out some fusions.",
          sets=_builder_flag("REFIT")),
     _text("preview", "Compatibility", "Preview features", "Features to turn on (+) or off (-).",
           values.switched(PREVIEWS), "+runtimeActivationResize", sets=_previews,
           defaults=("+profileSharing0806", "-profileSharing0806", "-aliasedPluginIO1003"),
-          value_support={"+aliasedPluginIO1003": Support(since=(10, 3)),
+          defaults_in_8=("-profileSharing0806", "-aliasedPluginIO1003"),
+          value_support={**{sign + name: ONLY_8 for name in PREVIEWS_OF_8 for sign in "+-"},
+                         "+profileSharing0806": SINCE_8_6,
+                         "+aliasedPluginIO1003": Support(since=(10, 3)),
                          "+runtimeActivationResize": Support(since=(10, 10)),
                          "-runtimeActivationResize": Support(since=(10, 10))}),
 
@@ -178,7 +195,8 @@ FLAGS: dict[str, Flag] = {flag.name: flag for flag in (
           "Libraries by their names in the settings file. A path is matched to one of those by its file name.",
           values.file_names, "deformable", aliases=("staticPlugins", "dynamicPlugins"), repeats=True, ours=True),
     Flag("pluginInstanceNorm", "Plugins", "InstanceNorm plugin", "Use the plugin for InstanceNormalization.",
-         sets=lambda _: {"parser_flags": {"NATIVE_INSTANCENORM": False}}, support=NOT_RTX, aliases=("pi",)),
+         sets=lambda _: {"parser_flags": {"NATIVE_INSTANCENORM": False}}, support=Support(since=(10, 0), rtx=False),
+         aliases=("pi",)),
     Flag("enablePluginOverride", "Plugins", "Plugins override operators",
          "A plugin with the name of a standard operator takes its place.",
          sets=lambda _: {"parser_flags": {"ENABLE_PLUGIN_OVERRIDE": True}}, support=Support(since=(11, 0))),
@@ -211,7 +229,7 @@ DROPPED = _reasons(
             "allocationStrategy asyncFileReader runtimeCacheFile"
         ),
         "trtdiff chooses the GPU and the folders": "device useGpu tempdir tempfileControls",
-        "the batch is always explicit since TensorRT 10": "explicitBatch",
+        "the batch of an ONNX model is always explicit": "explicitBatch",
     }
 )
 """Flags that change neither the engine nor its outputs, with the reason for the note."""

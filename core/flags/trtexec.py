@@ -6,7 +6,7 @@ from types import MappingProxyType
 
 from core.flags.effective import Effective
 from core.flags.table import FLAGS
-from core.flags.values import shapes_text
+from core.flags.values import UNIT_BYTES, pairs, shapes_text, size_bytes
 from runners.job import Shape
 from runners.runner import Runner
 
@@ -30,18 +30,26 @@ def trtexec_command(
     if runner.product not in PROGRAMS:
         return []
     command = [PROGRAMS[runner.product], f"--onnx={model_file}"]
-    command += [FLAGS[name].argument(effective.options[name]) for name in FLAGS if name in effective.options]
-    command += [f"--staticPlugins=./{file}" for file in effective.plugin_files]
-    profiles = effective.settings.profiles
+    options, profiles = dict(effective.options), effective.settings.profiles
+    if runner.product == "tensorrt" and "avg_timing_iterations" not in effective.settings.config:
+        options["avgTiming"] = "1"  # An earlier version of trtdiff built this cell with the API's default.
+    if runner.is_tensorrt_8:
+        profiles = profiles[effective.profile :][:1]
+        if pools := pairs(str(options.get("memPoolSize", ""))):  # It would read 4G as 4 MiB.
+            in_mib = {pool: size_bytes(size) / UNIT_BYTES["M"] for pool, size in pools.items()}
+            options["memPoolSize"] = ",".join(f"{pool}:{size:.15g}" for pool, size in in_mib.items())
+    before_8_6 = runner.is_tensorrt_8 and runner.release[:2] == (8, 5)
+    command += [FLAGS[name].argument(options[name]) for name in FLAGS if name in options]
+    command += [f"--{'plugins' if before_8_6 else 'staticPlugins'}=./{file}" for file in effective.plugin_files]
     for index, profile in enumerate(profiles):
         if len(profiles) > 1:
             command.append(f"--profile={index}")
         for bound in ("min", "opt", "max"):
             command.append(f"--{bound}Shapes={shapes_text({name: getattr(profile[name], bound) for name in profile})}")
     if effective.skip_inference:
-        return [*command, "--skipInference"]
+        return [*command, "--buildOnly" if before_8_6 else "--skipInference"]
 
-    if effective.profile:
+    if effective.profile and len(profiles) > 1:
         command.append(f"--useProfile={effective.profile}")
     # trtexec refuses shapes for a static input, and takes a shape tensor's values for its shape.
     fed = {name: shape for name, shape in (run_shapes or {}).items() if name not in effective.shape_tensors}
@@ -54,10 +62,22 @@ def trtexec_command(
     return command
 
 
-def shell_text(command: Sequence[str], effective: Effective, *, multiline: bool = False) -> str:
-    """Quote a command for a POSIX shell, with the environment variables that it needs in front."""
+def differences(effective: Effective, runner: Runner) -> list[str]:
+    """Say where this release's trtexec cannot build what the cell built."""
+    settings, found = effective.settings, []
+    if runner.is_tensorrt_8:
+        if len(settings.profiles) > 1:
+            found.append("This trtexec takes one profile. The cell's engine had several, and ran this one.")
+        if any("*" in name and name != "*" for name in (*settings.layer_precisions, *settings.layer_output_types)):
+            found.append("This trtexec ignores layer patterns other than *. To repeat the cell, name each layer.")
+    return found
+
+
+def shell_text(command: Sequence[str], effective: Effective, runner: Runner, *, multiline: bool = False) -> str:
+    """Quote a command for a POSIX shell, with its environment variables in front and its differences in a comment."""
     if not command:
         return ""
     variables = [f"{shlex.quote(name)}={shlex.quote(value)}" for name, value in effective.settings.environment.items()]
     program, *arguments = map(shlex.quote, command)
-    return (" \\\n  " if multiline else " ").join([" ".join([*variables, program]), *arguments])
+    text = (" \\\n  " if multiline else " ").join([" ".join([*variables, program]), *arguments])
+    return "\n".join([text, *(f"# {difference}" for difference in differences(effective, runner))])

@@ -12,6 +12,7 @@ from core.records import Cell, Comparison
 from core.store.files import Files
 from core.tensors import tolerances as tensor_tolerances
 from core.verdict_order import BAD
+from core.verdicts.precision import engine_precision
 from core.verdicts.records import Judgement
 
 OTHER_PREPROCESSING = (
@@ -22,7 +23,7 @@ OTHER_PREPROCESSING = (
 def precision_of(comparison: Comparison, *cells: Cell | None) -> Precision:
     """The coarsest arithmetic that any of these cells used. A result from elsewhere is taken to be FP16."""
     assert comparison.model
-    used = [cell.effective.precision if cell.effective else "fp16" for cell in cells if cell]
+    used = [engine_precision(cell, comparison.model.info) or "fp16" for cell in cells if cell]
     return max([comparison.model.info.precision, *used], key=FINEST_FIRST.index)
 
 

@@ -75,6 +75,7 @@ def test_flags_become_the_workers_settings():
         memory_pools={"WORKSPACE": 8 << 30},
         tactic_sources={"CUDNN": True},
         config={
+            "avg_timing_iterations": 8,
             "tiling_optimization_level": "MODERATE",
             "builder_optimization_level": 0,
             "hardware_compatibility_level": "AMPERE_PLUS",
@@ -261,7 +262,7 @@ def test_the_offered_profile_runs_n_samples():
 def test_the_command_suits_the_release():
     files = {"input_files": {"images": "in put.bin"}, "output_file": "out.json"}
     result = effective("--fp16 --noTF32 --stronglyTyped", RTX7, model(images=(1, 3, 64, 64)))
-    assert shell_text(trtexec_command(result, RTX7, "m.fp16.onnx", **files), result) == (
+    assert shell_text(trtexec_command(result, RTX7, "m.fp16.onnx", **files), result, RTX7) == (
         "NVIDIA_TF32_OVERRIDE=0 tensorrt_rtx --onnx=m.fp16.onnx --noTF32 '--loadInputs=images:in put.bin' "
         "--exportOutput=out.json"
     )
@@ -281,7 +282,7 @@ def test_each_flags_command_pastes_back_to_the_same_settings(on):
             continue
         honoured += 1
         command = trtexec_command(result, on, "m.onnx")
-        text = shell_text(command, result, multiline=True)
+        text = shell_text(command, result, on, multiline=True)
         assert shlex.split(text.replace("\\\n", ""))[-len(command) :] == command
         assert effective(text, on).settings == result.settings
         assert Effective.model_validate_json(result.model_dump_json()) == result
