@@ -40,6 +40,8 @@ class OwnRunner(StrictRecord):
     """An entry under [runners] in the settings file."""
 
     python: str | None = None
+    ssh: str | None = None
+    """The board that has this Python, as ssh takes it."""
     image: str | None = None
     product: Product | None = None
     version: Annotated[str, Field(pattern=r"^\d+(\.\w+)*$")] | None = None
@@ -49,6 +51,12 @@ class OwnRunner(StrictRecord):
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
+        if self.ssh is not None and not re.fullmatch(r"\w[\w.@:/%+\[\]-]{0,255}", self.ssh):
+            raise ValueError(
+                "ssh takes user@host, user@host:port or a name from ~/.ssh/config. Put options in that file"
+            )
+        if self.ssh and not self.python:
+            raise ValueError('a board needs python, its interpreter\'s path there, such as python = "/usr/bin/python3"')
         if bool(self.python) == bool(self.image):
             raise ValueError("give either python (an interpreter's path) or image (a Docker image's name)")
         return self

@@ -105,9 +105,13 @@ def _check_runner(catalog: Catalog, site: Site, installation: Installation, gpus
     from runners.selftest import self_test
 
     runner = installation.runner
-    name, what = runner.id, f"{runner.version} via {installation.via}"
+    name, what = runner.id, f"{runner.version} {installation.place}"
     again = f"Run `trtdiff runners install {runner.id}`"
     test = self_test(installation, site, None, f"trtdiff-doctor-{secrets.token_hex(6)}")
+    if installation.ssh:
+        gpus = installation.gpus
+        if test.version is None:
+            return Check(name=name, status="fail", detail=test.problem or f"{what} does not start.")
     if test.version is None:
         return Check(name=name, status="fail", detail=f"{what} does not start. {test.problem}", fix=f"{again}.")
     if release_of(test.version) != runner.release:
@@ -123,4 +127,7 @@ def _check_runner(catalog: Catalog, site: Site, installation: Installation, gpus
         detail = f"{what} failed its self-test at the {test.stage} stage. {test.problem}"
         fix = f"It needs a GPU and driver that this release supports. {again} to test it again."
         return Check(name=name, status="warn", detail=detail, fix=fix)
+    if installation.ssh and runner.uses_gpu and not gpus:
+        fix = f"If the board has one, add its user to the groups video and render. {again} to look again."
+        return Check(name=name, status="warn", detail=f"{what} builds a tiny model, but cannot run it.", fix=fix)
     return Check(name=name, status="ok", detail=f"{what}: {'builds and runs' if test.ran else 'builds'} a tiny model.")

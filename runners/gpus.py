@@ -38,8 +38,8 @@ def local_gpus() -> list[Gpu]:
     return visible(_all_gpus(), os.environ.get("CUDA_VISIBLE_DEVICES"))
 
 
-def docker_gpus(launcher: Launcher) -> list[Gpu]:
-    """Return the GPUs behind a Docker host, given the launcher of any runner that is installed on it."""
+def gpus_behind(launcher: Launcher) -> list[Gpu]:
+    """Return the GPUs of a Docker host or a board, given the launcher of any runner there."""
     return [Gpu.model_validate(gpu) for gpu in probe(launcher, "gpus", gpu=ALL_GPUS)]
 
 

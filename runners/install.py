@@ -14,7 +14,7 @@ from pathlib import Path
 from runners import images
 from runners.catalog import BUILTIN, Catalog, Entry
 from runners.environments import make_environment
-from runners.gpus import OLDEST_DRIVERS, driver_runs, local_gpus
+from runners.gpus import OLDEST_DRIVERS, driver_runs, gpus_behind, local_gpus
 from runners.installations import (
     IN_CONTAINERS,
     Installation,
@@ -26,7 +26,7 @@ from runners.installations import (
     ways_to_install,
 )
 from runners.launch import RunnerUnavailable
-from runners.launchers import sweep
+from runners.launchers import launcher_for, sweep
 from runners.locks import file_lock
 from runners.records import digest
 from runners.runner import release_of
@@ -165,6 +165,11 @@ def _make(site: Site, entry: Entry, way: Via, gpu: str | None, transcript: Trans
         raise
     environment = own.environment if own else {}
     draft = Installation(runner=runner, via=way, build_id="", python=python, image=image, environment=environment)
+    if own and own.ssh:
+        transcript.say(f"Connecting to {own.ssh}")
+        draft = draft.replace(ssh=own.ssh)
+        draft = draft.replace(gpus=tuple(gpus_behind(launcher_for(draft, site))))
+        gpu = next((gpu.uuid for gpu in draft.gpus), None)
 
     test = _test(site, entry, draft, gpu, transcript)
     if test.version is None:
@@ -174,7 +179,7 @@ def _make(site: Site, entry: Entry, way: Via, gpu: str | None, transcript: Trans
             f"{runner.id} is pinned to {runner.version} but reports {test.version}, so it is refused. "
             "Give that runtime an id of its own in the settings file, or supply the pinned release."
         )
-    source = image or (own.python if own else entry.packages)
+    source = (draft.ssh, python) if draft.ssh else image or (own.python if own else entry.packages)
     build_id = f"{way}-{digest(runner.product, test.version, source, environment, platform.machine())[:16]}"
     return draft.replace(runner=runner.replace(version=test.version), build_id=build_id, self_test=test)
 

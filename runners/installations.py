@@ -7,12 +7,13 @@ from typing import Literal
 from pydantic import ValidationError
 
 from runners.catalog import BUILTIN, Catalog, Entry
+from runners.gpus import Gpu
 from runners.outcome import Observed, Stage
 from runners.records import Record, digest
 from runners.runner import Runner
 from runners.site import Site, docker_answers
 
-Via = Literal["docker", "venv", "image", "python", "builtin"]
+Via = Literal["docker", "venv", "image", "python", "ssh", "builtin"]
 IN_CONTAINERS: tuple[Via, ...] = ("docker", "image")
 
 
@@ -42,12 +43,22 @@ class Installation(Record):
     environment: dict[str, str] = {}
     self_test: SelfTest | None = None
     """As it went when the runner was installed."""
+    ssh: str | None = None
+    """The board that has `python`."""
+    gpus: tuple[Gpu, ...] = ()
+    """The board's GPUs, as found when the runner was installed."""
+
+    @property
+    def place(self) -> str:
+        if not self.ssh:
+            return f"via {self.via}"
+        return f"on {self.ssh} ({', '.join(gpu.name for gpu in self.gpus) or 'no GPU'})"
 
 
 def ways_to_install(entry: Entry) -> tuple[Via, ...]:
     """Return the ways that suit an entry, the preferred one first."""
     if entry.own:
-        return ("image",) if entry.own.image else ("python",)
+        return ("image",) if entry.own.image else ("ssh",) if entry.own.ssh else ("python",)
     return ("builtin",) if entry.runner.id == BUILTIN else ("docker", "venv")
 
 

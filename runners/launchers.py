@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from runners.board import BoardLauncher
 from runners.installations import Installation
 from runners.launch import Launcher, RunnerUnavailable
 from runners.site import Site, docker_answers
@@ -21,6 +22,9 @@ def launcher_for(installation: Installation, site: Site) -> Launcher:
         return ContainerLauncher(site, installation.image, installation.environment)
     if installation.python is None:
         return VenvLauncher(sys.executable, _builtin_environment())
+    if installation.ssh:
+        several = len(installation.gpus) > 1
+        return BoardLauncher(installation.ssh, installation.python, installation.environment, several)
     if installation.via == "venv":
         return VenvLauncher(str(Path(site.folder, installation.python)), pinned=True)
     return VenvLauncher(installation.python, installation.environment)

@@ -41,7 +41,7 @@ def pick_runners(home: Home, key: str, ticked: Sequence[str] | None = None) -> l
 
 def pick_gpus(home: Home, key: str) -> list[str]:
     """Show the picker only if there are several GPU models."""
-    models = list(dict.fromkeys(slot.gpu.name for slot in available_slots(home) if slot.gpu))
+    models = list(dict.fromkeys(slot.gpu.name for slot in available_slots(home) if slot.gpu and not slot.board))
     return st.multiselect("GPU models", models, key=key, placeholder=models[0]) if len(models) > 1 else []
 
 

@@ -26,6 +26,6 @@ def _describe_runner(work: Workspace) -> Observed:
     installation, runner = work.job.installation, work.job.installation.runner
     observed = installation.self_test and installation.self_test.observed
     # The user's own interpreter may have changed since it was installed.
-    if runner.uses_gpu and (installation.via == "python" or not observed) and not work.attempt.should_stop():
+    if runner.uses_gpu and (installation.via in ("python", "ssh") or not observed) and not work.attempt.should_stop():
         observed = self_test(installation, work.slot.site, None, work.name).observed
     return observed if observed and observed.version else Observed(version=runner.version)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from core.errors import Refused
 from core.investigations.records import Evidence, Finding
+from core.investigations.releases import board_of
 from core.investigations.trials import Experiment, OutOfBudget, Trial, Trials
 from core.jobs.inventory import missing_runners
 from core.wording import counted
@@ -82,7 +83,7 @@ class Bisection:
             notes.append(self.trials.budget_note)
         stretch = newest_stretch(self.plan.releases, self.known)
         if stretch:
-            notes += self._try_other_cuda(stretch.first_bad)
+            notes += [*self._try_other_cuda(stretch.first_bad), *self._other_machines(stretch)]
         for release in set(self.plan.releases) - set(releases):
             self.known[release], self.outcomes[release] = "unclear", "unavailable: It is not installed."
         return self._conclude(stretch, notes)
@@ -112,6 +113,14 @@ class Bisection:
 
     def _labels(self, releases: Sequence[str]) -> str:
         return ", ".join(map(self._label, releases))
+
+    def _other_machines(self, stretch: Stretch) -> list[str]:
+        return [
+            f"{self._label(good)} and {self._label(bad)} ran on different machines, so the machine may be the cause "
+            "and not the release."
+            for good, bad in ((stretch.last_good, stretch.first_bad), (stretch.fixed_in, stretch.last_bad))
+            if good and board_of(self.home, good) != board_of(self.home, bad)
+        ]
 
     def _try_other_cuda(self, release: str) -> list[str]:
         other = self.home.catalog.other_cuda_build(release)

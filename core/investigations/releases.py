@@ -6,13 +6,16 @@ from core.comparisons.matrix import runners_named
 from core.errors import Refused
 from core.home import Home
 from core.investigations.records import Plan
-from core.jobs.inventory import download_terms, missing_runners
+from core.jobs.inventory import download_terms, missing_runners, runner_rows
 from runners.runner import PRODUCT_NAMES, Runner
 
 
 def releases_for(home: Home, bad: Runner, named: Sequence[str]) -> tuple[str, ...]:
-    """Return runner ids, oldest first: those named, or else the catalog's for this runner's product."""
-    runners = runners_named(home, named) if named else _catalog_releases(home, bad)
+    """Return runner ids, oldest first: those named, the others on its board, or the catalog's for its product."""
+    runners = runners_named(home, named) if named else _board_releases(home, bad) or _catalog_releases(home, bad)
+    # Only its installation knows the version of a runner that the settings file does not pin.
+    installed = {row.runner.id: row.runner for row in runner_rows(home)}
+    runners = [runner if runner.release else installed.get(runner.id, runner) for runner in runners]
     runners = [bad if runner.id == bad.id else runner for runner in runners]
     for runner in runners:
         if runner.product != bad.product:
@@ -23,6 +26,19 @@ def releases_for(home: Home, bad: Runner, named: Sequence[str]) -> tuple[str, ..
         if not runner.release:
             raise Refused(f"{runner.id} cannot be put in order. Give it a version in the settings file.")
     return tuple(runner.id for runner in sorted(runners, key=lambda runner: (runner.release, runner.cuda or 0)))
+
+
+def board_of(home: Home, runner_id: str) -> str | None:
+    own = home.catalog.get(runner_id).own
+    return own.ssh if own else None
+
+
+def _board_releases(home: Home, bad: Runner) -> list[Runner]:
+    """Return the runners of the bad runner's board, if it has several. Between them only the release changes."""
+    board = board_of(home, bad.id)
+    there = [row.runner for row in runner_rows(home) if board and row.installation and row.installation.ssh == board]
+    same_product = [runner for runner in there if runner.product == bad.product]
+    return same_product if len(same_product) > 1 else []
 
 
 def _catalog_releases(home: Home, bad: Runner) -> list[Runner]:

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from core.errors import Refused
 from core.home import Home
-from runners.gpus import Gpu, docker_gpus
+from runners.gpus import Gpu, gpus_behind
 from runners.installations import IN_CONTAINERS, Installation, installed, ways_to_install
 from runners.launchers import launcher_for
 from runners.records import digest
@@ -53,7 +53,7 @@ def probe_docker_host(home: Home, name: str) -> list[Gpu]:
     image = next((found for found in installed(home.catalog, site) if found.image), None)
     if image is None:
         raise Refused(f"Probing {name} needs a runner on it. Run: trtdiff engines install {name} RUNNER")
-    remember_gpus(home, name, docker_gpus(launcher_for(image, site)))
+    remember_gpus(home, name, gpus_behind(launcher_for(image, site)))
     return known_gpus(home, name) or []
 
 

@@ -41,7 +41,7 @@ def identity(home: Home, name: str | None = None) -> Identity:
 def announce(home: Home, who: Identity, slots: Sequence[Slot]) -> None:
     """Write a team host's slots, with their runners and a heartbeat. Raises Refused if it clashes with a live one."""
     said = [Announcement(slot=slot, runners=installations_on(home, slot), worker_id=who.worker_id) for slot in slots]
-    gpus, table = {slot.gpu.uuid for slot in slots if slot.gpu}, tables.slots
+    gpus, table = {slot.device for slot in slots if slot.gpu}, tables.slots
     with home.database.writing() as connection:
         now = home.database.now()
         for row in connection.execute(table.select().where(table.c.heartbeat_at > now - home.settings.dead_after_s)):
@@ -52,7 +52,7 @@ def announce(home: Home, who: Identity, slots: Sequence[Slot]) -> None:
                 raise Refused(
                     f"Another team host is alive under the name {who.name}. Give this one its own with --name."
                 )
-            if other.slot.gpu and other.slot.gpu.uuid in gpus:
+            if other.slot.gpu and other.slot.device in gpus:
                 raise Refused(
                     f"The team host {row.host} already uses the GPU {other.slot.gpu.uuid}, and a GPU takes one job "
                     "at a time. Divide the GPUs with `gpus` in the settings files."

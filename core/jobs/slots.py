@@ -26,11 +26,21 @@ class Slot(Record):
     site: Site
     gpu: Gpu | None = None
     concurrency: int = 1
+    board: str | None = None
+    """The ssh destination, for a slot on a board. It takes that board's runners and no others."""
     runners: tuple[Installation, ...] | None = Field(None, exclude=True)
     """What its team host last announced. None where this process can look for itself."""
     silent_s: float | None = Field(None, exclude=True)
     """Since its team host's last heartbeat."""
     alive: bool = Field(True, exclude=True)
+
+    @property
+    def device(self) -> tuple[str | None, str | None]:
+        """Tells GPUs apart. A UUID alone would not do, since boards of one model may report the same one."""
+        return self.board, self.gpu.uuid if self.gpu else None
+
+    def takes(self, installation: Installation) -> bool:
+        return installation.ssh == self.board and bool(installation.image or not self.site.containers_only)
 
     @property
     def is_background(self) -> bool:
@@ -50,11 +60,12 @@ def own_slots(home: Home, host: str = LOCAL_HOST) -> list[Slot]:
     """Return the slots that this machine's settings file gives it, including the one for background jobs."""
     settings, slots = home.settings, list[Slot]()
 
-    def add(name: str, site: Site, gpu: Gpu | None = None, concurrency: int = 1) -> None:
-        # A Docker host may be this machine's own, and a GPU must have only one queue.
-        if not (gpu and any(slot.gpu and slot.gpu.uuid == gpu.uuid for slot in slots)):
-            slot_id = name if host == LOCAL_HOST else f"{host}:{name}"
-            slots.append(Slot(id=slot_id, host=host, site=site, gpu=gpu, concurrency=concurrency))
+    def add(name: str, site: Site, gpu: Gpu | None = None, concurrency: int = 1, board: str | None = None) -> None:
+        slot_id = name if host == LOCAL_HOST else f"{host}:{name}"
+        new = Slot(id=slot_id, host=host, site=site, gpu=gpu, concurrency=concurrency, board=board)
+        # A Docker host may be this machine's own, and a board may have several runners. Each GPU has only one queue.
+        if not ((gpu or board) and any(slot.device == new.device for slot in slots)):
+            slots.append(new)
 
     for gpu in chosen_gpus(local_gpus(), settings.gpus):
         add(f"gpu-{gpu.index}", home.site, gpu)
@@ -63,6 +74,12 @@ def own_slots(home: Home, host: str = LOCAL_HOST) -> list[Slot]:
             add(f"{name}/gpu-{gpu.index}", site_of(home, name), gpu)
         if remote.gpus == ():
             add(f"{name}/cpu", site_of(home, name), concurrency=remote.cpu_jobs)
+    for runner_id in (runner_id for runner_id, own in settings.runners.items() if own.ssh):
+        if found := find_installation(home.catalog, home.site, runner_id):
+            for gpu in found.gpus:
+                add(f"{runner_id}/gpu-{gpu.index}", home.site, gpu, board=found.ssh)
+            if not (found.gpus and found.runner.uses_gpu):
+                add(f"{runner_id}/cpu", home.site, board=found.ssh)
     add("cpu", home.site, concurrency=settings.cpu_jobs)
     add(BACKGROUND_SLOT, home.site, concurrency=BACKGROUND_JOBS)
     return slots
@@ -95,7 +112,7 @@ def available_slots(home: Home) -> list[Slot]:
 
 def cpu_slot(home: Home) -> Slot:
     """For work in trtdiff's own interpreter."""
-    own = [slot for slot in available_slots(home) if not slot.gpu and not slot.site.containers_only]
+    own = [slot for slot in available_slots(home) if not (slot.gpu or slot.board or slot.site.containers_only)]
     return max(own, key=lambda slot: (slot.alive, slot.concurrency))
 
 
@@ -111,14 +128,14 @@ def installation_on(home: Home, slot: Slot, runner_id: str) -> Installation | No
         wanted = home.catalog.get(runner_id).runner.id
         return next((found for found in slot.runners if found.runner.id == wanted), None)
     found = find_installation(home.catalog, slot.site, runner_id)
-    return found if found and (found.image or not slot.site.containers_only) else None
+    return found if found and slot.takes(found) else None
 
 
 def installations_on(home: Home, slot: Slot) -> list[Installation]:
     if slot.runners is not None:
         known = home.catalog.ids()
         return [found for found in slot.runners if found.runner.id in known]
-    return [found for found in installed(home.catalog, slot.site) if found.image or not slot.site.containers_only]
+    return [found for found in installed(home.catalog, slot.site) if slot.takes(found)]
 
 
 def fitting_slots(

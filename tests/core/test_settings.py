@@ -18,6 +18,8 @@ from core.settings import Settings, read_settings
         ('[engines.rack]\nurl = "rack:2376"', "engines.rack: url must start with ssh://"),
         ('[engines.rack]\nurl = "tcp://rack:2375"', "needs tls_folder"),
         ('[engines."a:b"]\nurl = "ssh://rack"', "engines.a:b"),
+        ('[runners.orin]\nssh = "me@orin"', "a board needs python"),
+        ('[runners.orin]\nssh = "-p 22 orin"\npython = "python3"', "ssh takes user@host"),
         ("cpu_jobs = " + "9" * 5000, "not valid TOML"),
     ],
     ids=lambda value: value[:30],

@@ -2,7 +2,7 @@ import pytest
 
 from runners.container import ContainerLauncher
 from runners.doctor import check_gpus
-from runners.gpus import Gpu, docker_gpus, local_gpus, parse_query, visible
+from runners.gpus import Gpu, gpus_behind, local_gpus, parse_query, visible
 from runners.images import gives_gpus
 from runners.launch import RunnerUnavailable
 from runners.probing import probe
@@ -34,10 +34,10 @@ def test_the_driver_is_held_against_both_cuda_majors(driver, status):
 def test_an_engine_lists_its_gpus_or_names_the_missing_toolkit(docker_host, base_image, tmp_path):
     site = Site(folder=str(tmp_path), docker_host=docker_host)
     if gives_gpus(site):
-        assert docker_gpus(ContainerLauncher(site, base_image))
+        assert gpus_behind(ContainerLauncher(site, base_image))
     else:
         with pytest.raises(RunnerUnavailable, match="NVIDIA Container Toolkit"):
-            docker_gpus(ContainerLauncher(site, base_image))
+            gpus_behind(ContainerLauncher(site, base_image))
 
 
 @pytest.mark.gpu
