@@ -10,7 +10,7 @@ import uv
 
 from runners.catalog import Catalog
 from runners.gpus import OLDEST_DRIVERS, Gpu, driver_runs, local_gpus
-from runners.installations import Installation, installed
+from runners.installations import Installation, find_installation, installed
 from runners.launch import RunnerUnavailable
 from runners.records import Record
 from runners.runner import release_of
@@ -35,6 +35,17 @@ def diagnose(catalog: Catalog, site: Site) -> list[Check]:
         _check_uv(),
         _check_disk(Path(site.folder)),
         *(_check_runner(catalog, site, installation, gpus) for installation in installed(catalog, site)),
+        *_check_new_entries(catalog, site),
+    ]
+
+
+def _check_new_entries(catalog: Catalog, site: Site) -> list[Check]:
+    detail = "It is new or changed in the settings file, and cannot be used until it has been checked."
+    own = [entry.runner.id for entry in catalog.featured() if entry.own]
+    return [
+        Check(name=name, status="warn", detail=detail, fix=f"Run `trtdiff runners install {name}`.")
+        for name in own
+        if not find_installation(catalog, site, name)
     ]
 
 
@@ -120,6 +131,10 @@ def _check_runner(catalog: Catalog, site: Site, installation: Installation, gpus
         other = catalog.other_cuda_build(runner.id)
         fix = f"Use {other.runner.id}, or a newer driver." if other and runner.cuda == 13 else "Install a newer driver."
         return Check(name=name, status="fail", detail=f"{what} needs a driver for CUDA {runner.cuda}.", fix=fix)
+    if installation.ssh and runner.uses_gpu and not gpus:
+        can = "builds a tiny model, but cannot run it" if test.ok else "cannot build a tiny model"
+        fix = f"If the board has a GPU, add its user to the groups video and render. {again} to look again."
+        return Check(name=name, status="warn", detail=f"{what} {can}.", fix=fix)
     # What needs a GPU is known only from the test at installation.
     if installation.self_test and installation.self_test.ran and runner.uses_gpu:
         test = installation.self_test
@@ -127,7 +142,4 @@ def _check_runner(catalog: Catalog, site: Site, installation: Installation, gpus
         detail = f"{what} failed its self-test at the {test.stage} stage. {test.problem}"
         fix = f"It needs a GPU and driver that this release supports. {again} to test it again."
         return Check(name=name, status="warn", detail=detail, fix=fix)
-    if installation.ssh and runner.uses_gpu and not gpus:
-        fix = f"If the board has one, add its user to the groups video and render. {again} to look again."
-        return Check(name=name, status="warn", detail=f"{what} builds a tiny model, but cannot run it.", fix=fix)
     return Check(name=name, status="ok", detail=f"{what}: {'builds and runs' if test.ran else 'builds'} a tiny model.")

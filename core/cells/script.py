@@ -5,6 +5,7 @@ import shlex
 from core.cells.steps import Workspace
 from core.records import Result
 from runners.execute import LOG_FILE, Progress, run_logged
+from runners.launch import RunnerUnavailable
 from runners.outcome import Observed, Outcome
 from runners.selftest import self_test
 
@@ -15,7 +16,10 @@ def run_script(work: Workspace) -> Result:
     work.home.files.place(work.job.script.file, folder / "script.py")
     work.attempt.report(Progress(stage="run"))
     launch = work.launch(folder, "-X", "faulthandler", "script.py", *shlex.split(work.job.arguments))
-    exit = run_logged(work.launcher, launch, should_stop=work.attempt.should_stop)
+    try:
+        exit = run_logged(work.launcher, launch, should_stop=work.attempt.should_stop)
+    except RunnerUnavailable as error:
+        return Result(trouble=str(error), log=work.store(folder / LOG_FILE))
     observed = _describe_runner(work).replace(gpu=gpu and gpu.name, driver=gpu and gpu.driver)
     outcome = Outcome(exit=exit, stage=None if exit.code == 0 else "run", observed=observed)
     return Result(outcome=outcome, trouble=work.setup_fault(outcome), log=work.store(folder / LOG_FILE))

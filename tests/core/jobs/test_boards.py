@@ -12,6 +12,7 @@ from runners.catalog import Catalog
 from runners.gpus import Gpu
 from runners.install import install
 from runners.installations import Installation, find_installation
+from runners.launch import RunnerUnavailable
 from runners.site import Site
 from tests.paths import CASES, ROOT
 from tests.rigs.board import Board
@@ -83,13 +84,21 @@ def test_a_cancel_ends_the_job_and_a_dropped_connection_leaves_nothing(bench, bo
         eventually(board.is_clean, "the board to be as it was")
     judged = bench.finish(comparison)
     assert verdicts(judged) == [verdict]
-    assert verdict == "cancelled" or "connection to the board orin was lost" in judged.of(comparison.cells[0]).reason
+    if verdict == "unavailable":
+        (cell,) = judged.comparison.cells
+        assert "connection to the board orin was lost" in judged.of(cell).reason
+        assert bench.home.files.path(cell.result.log).read_text() == "ready\n"
 
 
-def test_an_unknown_host_key_is_refused_with_the_cure(bench):
-    done = bench.run("runners", "install", "stranger")
-    assert done.returncode == 3
-    assert "The host key of the board stranger is unknown. Run `ssh stranger` once" in done.stderr
+def test_an_unknown_host_key_stops_an_installation_and_makes_a_cell_unavailable(bench, tmp_path):
+    home, message = bench.home, "The host key of the board stranger is unknown. Run `ssh stranger` once"
+    with bench.active(), pytest.raises(RunnerUnavailable, match=message):
+        install(home.catalog, home.site, "stranger")
+    known = find_installation(home.catalog, home.site, "new")
+    record_runner(home, home.site, known.replace(runner=home.catalog.get("stranger").runner, ssh="stranger"))
+    judged = bench.finish(start_script(bench, tmp_path, "pass", runner="stranger"))
+    assert verdicts(judged) == ["unavailable"]
+    assert message in judged.of(judged.comparison.cells[0]).reason
 
 
 def test_boards_of_one_model_have_a_slot_each_and_take_only_their_own_runners(tmp_path):
