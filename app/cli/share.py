@@ -22,9 +22,9 @@ def share(
     as_json: Json = False,
 ) -> None:
     """Print a read-only link to a comparison in its current state. The server need not be running."""
+    from core.exports.outgoing import outgoing
     from core.sharing import links
     from core.sharing.address import Address, Exposure, reach_warning
-    from core.sharing.contents import contents, warnings
 
     if (only and not revoke) or (listing and revoke):
         raise Refused("Use --list alone, and --link only with --revoke.")
@@ -43,12 +43,12 @@ def share(
         home, comparison, with_model=with_model, with_pictures=with_pictures, expires=expires
     )
     say(f"Link {link.id}: {link.describe()}")
-    for part, shown in contents(comparison, with_model=with_model, with_pictures=with_pictures):
-        say(f"  {'shows ' if shown else 'hides '} {part}")
-    for warning in warnings(comparison, with_model=with_model):
-        say(warning)
+    for line in outgoing(home, comparison, "link", with_model=with_model, with_pictures=with_pictures).lines():
+        say(line)
+    say("Open the link yourself to read what others will see, before you send it.")
     if reach := reach_warning(base_url):
-        say(f"{reach} Send them the bundle: trtdiff export {comparison.id} --format bundle -o bundle.zip")
+        private = "" if link.with_model and link.with_pictures else " --without-model"
+        say(f"{reach} Send them the bundle: trtdiff export {comparison.id} --format bundle{private} -o bundle.zip")
     url = links.link_url(base_url, secret)
     return _print({"url": url, **link.model_dump()}, [url], as_json)
 

@@ -2,17 +2,17 @@
 
 import streamlit as st
 
-from app.views import navigation, text, uploads
+from app.views import navigation, sending, text, uploads
 from app.views.viewer import Selection
 from core.exports.export import Format, contents_of
 from core.exports.issue import TRACKERS, Issue
-from core.exports.redact import model_warnings
+from core.exports.outgoing import has_inputs, has_model, outgoing
 from core.home import Home
 
 OPEN = "export-open"
 DOWNLOADS: dict[Format, tuple[str, str, str]] = {
     "bundle": ("Bundle", "folder_zip", "A zip for NVIDIA: the reproducer, logs, report and issue text."),
-    "html": ("Report", "description", "One HTML file that opens offline and prints well."),
+    "html": ("Report", "description", "One HTML file, with the pictures if you include them, and no model."),
     "issue": ("Issue text", "bug_report", "Markdown that fills in NVIDIA's issue template."),
     "csv": ("Table", "table", "CSV, with one row for each cell."),
 }
@@ -28,19 +28,17 @@ def show(selection: Selection) -> None:
 @st.dialog("Export", width="large", on_dismiss=lambda: st.session_state.pop(OPEN, None))
 def _dialog(selection: Selection) -> None:
     viewer, comparison = selection.viewer, selection.comparison
-    private = ["script" if comparison.script else "model"] * viewer.sees_model
-    if viewer.sees_pictures and comparison.model:
-        private.append("pictures" if comparison.inputs.pictures else "inputs")
+    may_model = viewer.sees_model and has_model(viewer.home, comparison)
+    may_pictures = viewer.sees_pictures and has_inputs(viewer.home, comparison)
+    private = ["script" if comparison.script else "model"] * may_model
+    private += ["pictures" if comparison.inputs.pictures else "inputs"] * may_pictures
     whole = bool(private) and st.toggle(f"Include the {' and the '.join(private)}", value=True)
-    with_model, with_pictures = whole and viewer.sees_model, whole and viewer.sees_pictures
-    for warning in model_warnings(comparison) if with_model else ():
-        text.notice(warning, "warning")
-    if not comparison.finished:
-        text.notice("Some cells have not finished. An export made now shows them as cancelled.", "warning")
+    with_model, with_pictures = whole and may_model, whole and may_pictures
+    sent = outgoing(viewer.home, comparison, "bundle", with_model=with_model, with_pictures=with_pictures)
+    sending.show(selection, "The bundle holds", sent, with_pictures=with_pictures)
 
     for column, (format, (label, icon, about)) in zip(st.columns(len(DOWNLOADS)), DOWNLOADS.items(), strict=True):
-        url = f"{viewer.files_url}/export/{format}?threshold={comparison.view.threshold:g}"
-        url += "" if whole else "&without_model=1"
+        url = sending.export_url(selection, format, with_model=with_model, with_pictures=with_pictures)
         column.link_button(
             label,
             url,
@@ -49,7 +47,6 @@ def _dialog(selection: Selection) -> None:
             width="stretch",
         )
         column.caption(about)
-    text.muted("Host names, user paths and secrets are removed from flags, messages and logs.")
 
     with text.refusals():
         issue = Issue(contents_of(viewer.home, comparison, with_model=with_model, with_pictures=with_pictures))

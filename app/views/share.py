@@ -3,12 +3,12 @@
 import streamlit as st
 
 from app.routes.visitors import base_url
-from app.views import text
+from app.views import sending, text
 from app.views.viewer import Selection
 from core.comparisons import storage
+from core.exports.outgoing import has_inputs, has_model, outgoing
 from core.sharing import links
 from core.sharing.address import reach_warning
-from core.sharing.contents import contents, warnings
 
 OPEN = "share-open"
 MADE = "share-made"
@@ -30,33 +30,33 @@ def _forget_link() -> None:
 @st.dialog("Share this comparison", width="medium", on_dismiss=lambda: st.session_state.pop(OPEN, None))
 def _dialog(selection: Selection) -> None:
     with text.refusals():
-        _reach(selection)
-        _new_link(selection)
+        with_model, with_pictures = _choose_contents(selection)
+        _reach(selection, with_model, with_pictures)
+        _new_link(selection, with_model, with_pictures)
         _earlier_links(selection)
 
 
-def _reach(selection: Selection) -> None:
-    if not (warning := reach_warning(base_url(st.context.headers))):
-        return
-    text.notice(f"{warning} Send them the bundle, or start trtdiff with --public-url.", "warning")
-    bundle = f"{selection.viewer.files_url}/export/bundle?threshold={selection.comparison.view.threshold:g}"
-    with st.container(horizontal=True):
-        st.link_button("Download the bundle", bundle, icon=":material/download:")
-        st.link_button("Bundle without model and pictures", f"{bundle}&without_model=1", icon=":material/download:")
-
-
-def _new_link(selection: Selection) -> None:
-    comparison = selection.comparison
+def _choose_contents(selection: Selection) -> tuple[bool, bool]:
+    home, comparison = selection.home, selection.comparison
+    model = "model" if comparison.model else "script"
+    inputs = "pictures" if comparison.inputs.pictures else "input tensors"
     with st.container(horizontal=True, gap="medium"):
-        with_model = st.checkbox(f"Include the {'model' if comparison.model else 'script'}", on_change=_forget_link)
-        inputs = "pictures" if comparison.inputs.pictures else "input tensors"
-        with_pictures = bool(comparison.model) and st.checkbox(f"Include the {inputs}", on_change=_forget_link)
-    parts = contents(comparison, with_model=with_model, with_pictures=with_pictures)
-    with st.container(border=True, gap="small"):
-        text.label("Anyone with the link sees", "\n".join(f"✓ {part}" for part, shown in parts if shown))
-        text.label("Left out", "\n".join(f"✗ {part}" for part, shown in parts if not shown))
-    for warning in warnings(comparison, with_model=with_model):
-        text.notice(warning, "warning")
+        with_model = has_model(home, comparison) and st.checkbox(f"Include the {model}", on_change=_forget_link)
+        with_pictures = has_inputs(home, comparison) and st.checkbox(f"Include the {inputs}", on_change=_forget_link)
+    sent = outgoing(home, comparison, "link", with_model=with_model, with_pictures=with_pictures)
+    sending.show(selection, "Anyone with the link sees", sent, with_pictures=with_pictures)
+    return with_model, with_pictures
+
+
+def _reach(selection: Selection, with_model: bool, with_pictures: bool) -> None:
+    if warning := reach_warning(base_url(st.context.headers)):
+        text.notice(f"{warning} Send them the bundle, or start trtdiff with --public-url.", "warning")
+        url = sending.export_url(selection, "bundle", with_model=with_model, with_pictures=with_pictures)
+        st.link_button("Download the same as a bundle", url, icon=":material/download:")
+
+
+def _new_link(selection: Selection, with_model: bool, with_pictures: bool) -> None:
+    comparison = selection.comparison
     with st.container(horizontal=True, vertical_alignment="bottom"):
         expires = st.segmented_control(
             "Expires after",

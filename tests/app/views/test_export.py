@@ -28,8 +28,9 @@ def test_the_dialog_offers_each_viewer_only_what_they_may_see(bench):
         page = AppTest.from_function(export_page, args=(comparison.id, sees_all), default_timeout=90).run()
         page.button[0].click().run()
         urls = [button.proto.url for button in page.get("link_button")]
-        assert urls[:4] == [
-            f"files/export/{format}?threshold=0.45{query}" for format in ("bundle", "html", "issue", "csv")
+        assert urls[:5] == [
+            f"files/export/logs?threshold=0.45&without_model=1{'&with_pictures=1' * sees_all}",
+            *(f"files/export/{format}?threshold=0.45{query}" for format in ("bundle", "html", "issue", "csv")),
         ]
         assert page.code[0].value.startswith("[BUG] TensorRT-RTX 1.7")
         assert ("it is not included" in page.code[1].value) != sees_all

@@ -42,6 +42,7 @@ def test_user_paths_are_removed_from_the_figures_before_sharing(tmp_path):
     private = "/home/alice/secret/model.plan"
     measured = Measurement(node=private, depth=1, error=0.5, off=True)
     stored = conclusion("locate", measurements=(measured,), working_flags=(("TF32 off", f"--saveEngine={private}"),))
-    shared = redacted(Home(tmp_path), Comparison(id="a", name="m", created_at=0, conclusions=(stored,)))
+    comparison = Comparison(id="a", name="m", created_at=0, conclusions=(stored,))
+    shared = redacted(Home(tmp_path), comparison, with_model=True, with_pictures=True)
     assert "alice" not in shared.model_dump_json()
     assert shared.conclusions[0].measurements[0].error == 0.5

@@ -1,0 +1,30 @@
+"""What the Share and Export dialogs have in common: the list of what goes out, and the address of an export."""
+
+from urllib.parse import urlencode
+
+import streamlit as st
+
+from app.views import text
+from app.views.viewer import Selection
+from core.exports.outgoing import BEST_EFFORT, Outgoing
+
+
+def export_url(selection: Selection, what: str, *, with_model: bool, with_pictures: bool) -> str:
+    query = {"threshold": f"{selection.comparison.view.threshold:g}"}
+    if not with_model:
+        query["without_model"] = "1"
+    if with_pictures != with_model:
+        query["with_pictures"] = str(int(with_pictures))
+    return f"{selection.viewer.files_url}/export/{what}?{urlencode(query)}"
+
+
+def show(selection: Selection, heading: str, sent: Outgoing, *, with_pictures: bool) -> None:
+    with st.container(border=True, gap="small"):
+        text.label(heading, "\n".join(f"✓ {part}" for part in sent.included))
+        text.label("Left out", "\n".join(f"✗ {part}" for part in sent.left_out))
+        with st.container(horizontal=True, vertical_alignment="center", gap="small"):
+            text.muted(BEST_EFFORT)
+            url = export_url(selection, "logs", with_model=False, with_pictures=with_pictures)
+            st.link_button("Read the logs as they go out", url, icon=":material/article:", type="tertiary")
+    for warning in sent.warnings:
+        text.notice(warning, "warning")
