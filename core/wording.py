@@ -35,3 +35,11 @@ def size_text(size_bytes: int) -> str:
 def megabytes_text(megabytes: float) -> str:
     """Spell a download's size in decimal units, as package indexes do: 0.25 MB, 4.3 GB."""
     return f"{megabytes / 1000:.1f} GB" if megabytes >= 1000 else f"{megabytes:.{0 if megabytes >= 10 else 2}f} MB"
+
+
+def shortened(text: str, limit: int) -> str:
+    """Leave out the last words of a text that is too long. A word is cut only if it takes most of the room."""
+    if len(text) <= limit:
+        return text
+    words = text[: limit - 1].rpartition(" ")[0]
+    return f"{words} …" if len(words) > limit // 4 else f"{text[: limit - 1]}…"

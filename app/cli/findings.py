@@ -79,5 +79,7 @@ def _print(finding: Finding, plan: Plan) -> None:
         print()
     for detail in finding.details:
         print_line(detail)
-    spent = f"{counted(finding.builds, 'build')} spent on the search, for comparison {plan.comparison_id}."
+    searched = f"took {counted(finding.builds, 'build')}" if finding.builds else "needed no build of its own"
+    aside = " Reused results and builds that only confirm a result are not counted." * bool(finding.steps)
+    spent = f"The search for comparison {plan.comparison_id} {searched}.{aside}"
     print_line(spent, "dim")

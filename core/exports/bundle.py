@@ -104,7 +104,7 @@ def _readme(contents: Contents) -> str:
     return template.format(
         finding=prose(contents.judged.summary),
         commands=block("\n".join(filter(None, [install, reproduce_command(contents)])), "sh"),
-        left_out=f"Left out of this bundle: {names}. " * bool(names) + "Folders with nothing to hold are absent.",
+        left_out=f"Left out of this bundle: {names}. " * bool(names) + "A folder is missing if it would be empty.",
         limit=size_text(MAX_POLYGRAPHY_BYTES),
     )
 

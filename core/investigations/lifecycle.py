@@ -20,6 +20,7 @@ from core.jobs.slots import background_slot
 from core.records import Cell
 from core.store.tables import jobs
 from core.verdicts.records import Judged
+from core.verdicts.severity import worst_first
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,11 @@ class Investigation:
 
 
 def pick_cell(home: Home, judged: Judged, kind: Kind, runner_ids: Sequence[str], flags: str | None) -> Cell:
-    """Return the first bad cell with these flags, on one of these runners."""
+    """Return the worst cell with these flags, on one of these runners."""
     comparison, runners = judged.comparison, runners_named(home, runner_ids)
     if len(runners) > 1 and kind != "bisect":
         raise Refused(f"{kind} works on one cell. Give --runner once.")
-    bad = sorted(judged.bad_cells, key=lambda cell: cell.role == "imported")
+    bad = sorted(worst_first(judged), key=lambda cell: cell.role == "imported")
     if not bad:
         raise Refused(f"Comparison {comparison.id} has no bad cell to investigate. {judged.summary}")
     parse = str.split if comparison.script else parse_flags

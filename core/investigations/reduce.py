@@ -194,10 +194,11 @@ class Reduction:
             self.notes.append(f"Build it with: {shown.flags}")
         types = ", ".join(sorted({self.graph.nodes[index].op_type for index in part.nodes})[:MAX_NAMED])
         kept = f"{self.describe(part)} ({types})" if len(part.nodes) <= MAX_NAMED else self.describe(part)
-        summary = (
-            f"The same failure shows on {self.fault.cell.runner.label} with "
-            f"{len(part.nodes):,} of {counted(len(self.graph.nodes), 'node')}: {kept}."
-        )
+        label, total = self.fault.cell.runner.label, len(self.graph.nodes)
+        if total == 1:
+            summary = f"The model is already a single node, and the failure shows with it on {label}: {kept}."
+        else:
+            summary = f"The same failure shows on {label} with {len(part.nodes):,} of {total:,} nodes: {kept}."
         return self.finding(part, summary).replace(
             model=shown.model.files,
             model_name=shown.model.name,

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from core.logs.lines import strip_prefix
+from core.wording import shortened
 from runners.records import Record
 
 Blame = Literal["setup", "model", "flags", "tensorrt"]
@@ -144,12 +145,12 @@ def describe(cause: Message, context: Iterable[Message] = ()) -> Explanation:
     """Explain one message. The node is often named only by the messages around it."""
     nearby = [message.text for message in (cause, *context)]
     node, signature, main_line = node_in(nearby), cause.signature, _main_line(cause.text)
-    shortened = main_line if len(main_line) <= MAX_SUMMARY_CHARS else main_line[: MAX_SUMMARY_CHARS - 1] + "…"
+    start = shortened(main_line, MAX_SUMMARY_CHARS)
     # A broad signature covers many causes, so its message says more than its summary.
     said = [signature.summary] if signature else []
     return Explanation(
         signature=cause.id,
-        summary=signature.summary if signature and not signature.broad else " ".join([*said, shortened]),
+        summary=signature.summary if signature and not signature.broad else " ".join([*said, start]),
         node=node,
         next_step=signature.next_step if signature else "Read the log around this message, and compare releases.",
         message=cause.text,

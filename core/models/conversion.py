@@ -38,8 +38,8 @@ Kept = dict[str, Reason]
 REASONS: dict[Reason, str] = {
     "asked": "as the flags ask",
     "weight": "because FP16 cannot hold one of its weights",
-    "overflow": "because its values pass FP16's range on these inputs",
-    "follows": "because it reads an FP32 result that passes FP16's range on these inputs",
+    "overflow": "because its values exceed FP16's range on these inputs",
+    "follows": "because it reads an FP32 result that exceeds FP16's range on these inputs",
 }
 
 

@@ -147,7 +147,7 @@ def test_markup_in_names_stays_text_and_no_page_calls_anyone(page, server, bench
     page.goto(f"{server.url}/results?id={comparison.id}&view=Tensors")
     expect(page.get_by_role("heading", name=bait)).to_be_visible()
     page.get_by_role("button", name="Check the ranges").click()
-    expect(page.get_by_text(f"{bait} passes FP16's")).to_be_visible()
+    expect(page.get_by_text(f"{bait} exceeds FP16's")).to_be_visible()
     open_tab(page, "Build logs")
     expect(page.locator(".log").first).to_contain_text(bait)
     open_tab(page, "Environment")

@@ -39,7 +39,7 @@ def named_nodes(model: ir.Model, patterns: Sequence[str]) -> set[str]:
 def kept_nodes(model: ir.Model, conversion: Conversion, overflowing: Callable[[], Collection[str]]) -> Kept:
     """Return the nodes that must stay in FP32.
 
-    `overflowing` names the tensors that pass FP16's range on the inputs. It runs the model, so it is called only if
+    `overflowing` names the tensors that exceed FP16's range on the inputs. It runs the model, so it is called only if
     the answer matters.
     """
     nodes, named = list(model.graph.all_nodes()), named_nodes(model, conversion.keep_fp32)
