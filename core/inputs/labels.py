@@ -1,4 +1,4 @@
-"""Read class names from a labels file: lines, CSV, JSON or YAML."""
+"""Read class names from a labels file: lines, CSV, JSON, YAML or a TensorFlow label map."""
 
 import contextlib
 import csv
@@ -19,7 +19,7 @@ _COMMENT_LINE = re.compile(r"^(```|// |# ).*\n?", re.MULTILINE)
 _JSON_START = re.compile(r'\s*(\{(?!\s*\d)|\[\s*["\]\[{])')
 _YAML_SIGN = re.compile(
     r"""
-    ^names\s*:                        # A dataset's file.
+    ^(names|label_list)\s*:           # A dataset's file.
     | \A\s*(
         \[\s*' | \{\s*\d              # A list or dictionary as Python prints it.
         | \[[^][,]*,[^][]*\]\Z        # A list in brackets, without quotes.
@@ -30,6 +30,10 @@ _YAML_SIGN = re.compile(
     """,
     re.MULTILINE | re.VERBOSE,
 )
+_LABEL_MAP_ITEM = re.compile(r"^[ \t]*item\s*:?\s*\{([^{}]*)", re.MULTILINE)
+_SETTING = re.compile(r"\s*([A-Za-z_][\w.-]*\s*(=|:\s|:$).*|\[[\w -]+\]\s*|- .*|#.*)")
+_LABEL_FILE = re.compile(r"^[ \t]*labelfile-path\s*[=:] *(.+)", re.MULTILINE)
+_NAME_KEYS = ("id2label", "names", "label_list")
 _ID = re.compile(r"\d{1,9}")
 _NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;]|\s)\s*(.*)")
 # The titles of CSV columns, best first.
@@ -46,7 +50,10 @@ def read_labels(path: Path) -> tuple[str, ...]:
     text = _COMMENT_LINE.sub("", read_text(path, MAX_LABELS_BYTES).replace("\xa0", " ")).rstrip()
     if _JSON_START.match(text) or _YAML_SIGN.search(text):
         pairs = _from_document(text, path.name)
+    elif items := _LABEL_MAP_ITEM.findall(text):
+        pairs = [(_field(item, "id"), _field(item, "display_name") or _field(item, "name")) for item in items]
     else:
+        _refuse_settings(text, path.name)
         pairs = _from_csv(text, path.name) or _from_lines(text, path.name)
     names = {int(str(id_)): name for id_, name in pairs if isinstance(name, str) and _ID.fullmatch(str(id_))}
     if len(names) != len(pairs):
@@ -63,6 +70,27 @@ def read_labels(path: Path) -> tuple[str, ...]:
     return tuple(names.get(number, "").strip() or str(number) for number in range(max(names) + 1))
 
 
+def _field(item: str, name: str) -> str | None:
+    found = re.search(rf"""\b{name}\s*:\s*("[^"\n]*"|'[^'\n]*'|\w+)""", item)
+    return _unquoted(found[1]) if found else None
+
+
+def _refuse_settings(text: str, file_name: str) -> None:
+    """The lines of a configuration file must not become class names."""
+    if named := _LABEL_FILE.search(text):
+        raise Refused(
+            f"{file_name} is an nvinfer file. It says that the class names are in {named[1].strip()[:200]}: "
+            "give that file, or give this one as --nvinfer."
+        )
+    lines = [line for line in text.splitlines() if line.strip()]
+    if "[property]" in map(str.strip, lines):
+        raise Refused(f"{file_name} is an nvinfer file with no labelfile-path. Give a file with one name on each line.")
+    # Names such as "vehicle: car" look like settings too, but they repeat their keys.
+    keys = [re.split("[=:]", line)[0] for line in lines if line[0].isalpha()]
+    if len(keys) == len(set(keys)) > 1 and all(map(_SETTING.fullmatch, lines)):
+        raise Refused(f"{file_name} holds settings, and no class names. Give a file with one name on each line.")
+
+
 def _from_document(text: str, file_name: str) -> Pairs:
     kind = "JSON" if _JSON_START.match(text) else "YAML"
     try:
@@ -72,7 +100,9 @@ def _from_document(text: str, file_name: str) -> Pairs:
         cause = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())[:300]
         raise Refused(f"{file_name} is not valid {kind} ({cause}). Fix it, or write one name on each line.") from error
     if isinstance(found, dict):
-        found = found.get("id2label", found.get("names", found))
+        if found.keys() & {"image_processor_type", "feature_extractor_type", "do_normalize"}:
+            raise Refused(f"{file_name} holds no class names. They are in the config.json beside it: give that file.")
+        found = next((found[key] for key in _NAME_KEYS if key in found), found)
     if isinstance(found, dict) and len(found) == 1 and isinstance(only := next(iter(found.values())), list | dict):
         found = only
     return list(found.items() if isinstance(found, dict) else enumerate(found) if isinstance(found, list) else ())

@@ -1,12 +1,14 @@
-"""Read headerless tensors, as ndarray.tofile writes them and trtexec --loadInputs takes them."""
+"""Read headerless tensors, as ndarray.tofile writes them and as trtexec takes and dumps them."""
 
 import math
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from core.errors import Refused
-from core.inputs.arrays import Array, check_shape, exact_dtype, plain_dtype
+from core.inputs.arrays import Array, check_shape, exact_dtype, names_text, plain_dtype
 from core.inputs.sizes import check_memory
 from core.models.info import TensorInfo
 from core.user_files import open_file
@@ -16,6 +18,42 @@ from runners.job import Shape
 _PACKED = ("int4", "uint4", "float4_e2m1fn")
 """Two values to a byte, the first in the low half."""
 _TWICE_AS_WIDE = {"float32": "float64", "float16": "float32", "bfloat16": "float32", "int32": "int64"}
+_DUMPED_TYPES = {
+    **{name: name for name in ("bool", "int4", "int8", "uint8", "int32", "int64")},
+    "fp32": "float32",
+    "fp16": "float16",
+    "bf16": "bfloat16",
+    "fp8": "float8_e4m3fn",
+}
+_DUMP_NAME = re.compile(
+    rf"(?P<name>.+)\.(?P<side>input|output)\.(?P<sizes>[-\d.]*)\.(?P<type>{'|'.join(_DUMPED_TYPES)})\.raw"
+)
+
+
+def dumped_side(path: Path) -> str | None:
+    """Return "input" or "output" for a file of trtexec --dumpRawBindingsToFile, and otherwise None."""
+    parts = _DUMP_NAME.fullmatch(path.name)
+    return parts["side"] if parts else None
+
+
+def read_dump(path: Path, tensors: Sequence[TensorInfo]) -> tuple[str, Array]:
+    """Read NAME.output.1.4.32.32.fp32.raw as its name says. trtexec writes _ for signs such as / in a name."""
+    parts = _DUMP_NAME.fullmatch(path.name)
+    assert parts
+    if "-" in parts["sizes"]:
+        raise Refused(f"{path.name} does not give the real size of its tensor. Use trtexec --exportOutput instead.")
+    names = [info.name for info in tensors if parts["name"] in (info.name, re.sub(r"[^\w.,-]", "_", info.name))]
+    if len(names) > 1:
+        raise Refused(f"{path.name} could be for any of {names_text(names)}. Use trtexec --exportOutput instead.")
+    name, shape = names[0] if names else parts["name"], tuple(map(int, re.findall(r"\d+", parts["sizes"])))
+    info = TensorInfo(name=name, dtype=_DUMPED_TYPES[parts["type"]], shape=shape)
+    if len(shape) > 32:
+        raise Refused(f"{path.name} has {len(shape)} axes, past the limit of 32.")
+    if path.is_file() and (size := path.stat().st_size) != _bytes_for(shape, info):
+        raise Refused(f"{path.name} has {size:,} bytes, but its name calls for {_bytes_for(shape, info):,}.")
+    if 0 in shape and path.is_file():
+        return name, np.empty(shape, plain_dtype(info.dtype))
+    return name, read_raw(path, info, shape)
 
 
 def read_raw(path: Path, info: TensorInfo, hint: Shape | None) -> Array:

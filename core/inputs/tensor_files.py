@@ -20,7 +20,7 @@ from core.inputs.arrays import (
 )
 from core.inputs.numpy_files import is_npy, read_npy, read_npz, refuse_pickles
 from core.inputs.polygraphy import MAX_JSON_BYTES, parse_polygraphy_inputs
-from core.inputs.raw_files import read_raw
+from core.inputs.raw_files import dumped_side, read_dump, read_raw
 from core.inputs.sizes import check_memory
 from core.models.info import ModelInfo, TensorInfo
 from core.user_files import read_text
@@ -56,6 +56,9 @@ def _read(name: str | None, path: Path, model: ModelInfo, hints: Mapping[str, Sh
     suffix = path.suffix.lower()
     if is_npy(path) or suffix == ".npy":
         return [(_input_for_file(name, path, model).name, read_npy(path))]
+    if dumped_side(path):
+        dumped_name, array = read_dump(path, model.inputs)
+        return [(name or dumped_name, array)]
     if suffix in _RAW_SUFFIXES:
         info = _input_for_file(name, path, model)
         return [(info.name, read_raw(path, info, hints.get(info.name)))]

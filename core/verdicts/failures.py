@@ -45,12 +45,16 @@ def judge_stop(files: Files, cell: Cell, *, script: bool) -> Judgement | None:
     if not outcome.ok:
         if script and result.log:
             return _broken(result, next(iter(explain_log(files.path(result.log))), None), script)
+        if cell.role == "imported" and result.log and not outcome.errors:
+            errors = [found for found in explain_log(files.path(result.log)) if found.kind == "error"]
+            return _broken(result, next(iter(errors), None), script, elsewhere=True)
         return _broken(result, explain(outcome.errors), script)
     if script:
         return Judgement(verdict="built", reason="The script exited with 0.", finding="runs the script to its end")
     if not result.batches:
         skipped = cell.effective and cell.effective.skip_inference
         why = "as --skipInference asks" if skipped else "since there is no GPU here"
+        why = "or its outputs were not given" if cell.role == "imported" else why
         return Judgement(verdict="built", reason=f"It builds, and was not run, {why}.", finding="builds it")
     return None
 
@@ -59,7 +63,7 @@ def _unavailable(reason: str, explanation: Explanation | None = None) -> Judgeme
     return Judgement(verdict="unavailable", reason=reason, finding="is unavailable", explanation=explanation)
 
 
-def _broken(result: Result, cause: Explanation | None, script: bool) -> Judgement:
+def _broken(result: Result, cause: Explanation | None, script: bool, *, elsewhere: bool = False) -> Judgement:
     outcome = result.outcome
     exit, stage = outcome.exit, outcome.stage
     assert stage
@@ -78,6 +82,14 @@ def _broken(result: Result, cause: Explanation | None, script: bool) -> Judgemen
             finding=f"runs out of time while {doing}",
             fingerprint=f"timeout/{stage}",
         )
+    if exit.cause == "signal" and not exit.signal:
+        return Judgement(
+            verdict="crashed",
+            stage=stage,
+            reason=f"Its log stops {where}, before PASSED or FAILED. It crashed or was killed, or the log is cut.",
+            finding=f"stops while {doing}",
+            fingerprint=f"crashed/{stage}",
+        )
     if exit.cause == "signal":
         outside = " That signal comes from outside: a person, or a system short of memory."
         return Judgement(
@@ -89,9 +101,9 @@ def _broken(result: Result, cause: Explanation | None, script: bool) -> Judgemen
             explanation=cause,
         )
     said = f"{cause.summary}{f' Node: {cause.node}' if cause.node else ''}" if cause else ""
-    if cause and cause.blames == "setup":
+    if cause and cause.blames == "setup" and not elsewhere:
         return _unavailable(said, cause)
-    exited = f"It exited with {exit.code}."
+    exited = "Its log ends in a failure, and names no cause." if elsewhere else f"It exited with {exit.code}."
     return Judgement(
         verdict="failed",
         stage=stage,

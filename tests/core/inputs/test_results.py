@@ -6,7 +6,7 @@ from polygraphy.comparator import IterationResult, RunResults
 
 from core.errors import Refused
 from core.inputs.polygraphy import write_polygraphy_outputs
-from core.inputs.results import read_result
+from core.inputs.results import read_result, read_results
 from core.models.info import ModelInfo, TensorInfo
 from tests.paths import CASES
 
@@ -104,3 +104,32 @@ def test_of_polygraphys_runners_tensorrt_is_taken(tmp_path):
 def test_polygraphy_loads_the_outputs_that_we_write(tmp_path):
     write_polygraphy_outputs(tmp_path / "a.json", [{"y": Y}, {"y": -Y}], "ort")
     np.testing.assert_array_equal([step["y"] for step in RunResults.load(str(tmp_path / "a.json"))["ort"]], [Y, -Y])
+
+
+@pytest.mark.parametrize("sentence", ["", "Final shape is 2x2 reported by the output allocator.\n"])
+def test_an_output_whose_size_depends_on_the_data(read, sentence):
+    assert read(export("-1x2", sentence + "1, 2, 3, 4")).tolist() == [[1, 2], [3, 4]]
+    assert read(export("-1x2", sentence.replace("2x2", "0x2"))).shape == (0, 2)
+
+
+def test_uint8_values_as_raw_characters_and_as_numbers(read):
+    characters = export("2x128", ", ".join(map(chr, range(256))))
+    np.testing.assert_array_equal(read(characters, "uint8", encoding="latin-1").ravel(), np.arange(256))
+    assert read(export("3", "0, 1, 1"), "uint8").tolist() == [0, 1, 1]
+
+
+def test_raw_dumps_are_read_by_their_names(tmp_path):
+    paths = [tmp_path / "_head_y.output.1.3.fp16.raw", tmp_path / "n.output..int32.raw"]
+    Y.astype(np.float16).tofile(paths[0])
+    np.int32(7).tofile(paths[1])
+    (found,), notes = read_results(paths, model(names=["/head/y", "n"]))
+    np.testing.assert_array_equal(found["/head/y"], Y, strict=True)
+    assert (found["n"], notes) == (7, [])
+    with pytest.raises(Refused, match="has 6 bytes, but its name calls for 12"):
+        read_results([paths[0].rename(tmp_path / "y.output.1.3.fp32.raw")], model())
+
+
+def test_extra_outputs_are_named_and_not_compared(tmp_path):
+    write_polygraphy_outputs(tmp_path / "a.json", [{"/stem/Conv": -Y, "y": Y}], "trt-runner")
+    (found,), (note,) = read_results([tmp_path / "a.json"], model())
+    assert list(found) == ["y"] and "/stem/Conv" in note
