@@ -17,7 +17,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-MODEL = Path(__file__).parent.parent / "core/examples/attention-head64.onnx"
+ROOT = Path(__file__).absolute().parent.parent
+MODEL = ROOT / "core/examples/attention-head64.onnx"
 RUNNERS = ("rtx-1.6", "rtx-1.7")
 FIGURES = ("runner", "flags", "verdict", "stage", "detections", "max_score", "lost", "extra", "nan", "inf", "gpu")
 
@@ -39,12 +40,16 @@ def main(out: Path, bundles: list[Path]) -> None:
     out.mkdir(parents=True)
     with tempfile.TemporaryDirectory(prefix="trtdiff-") as scratch:
         home = Path(scratch, "home")
-        os.environ.update(TRTDIFF_HOME=str(home), TRTDIFF_RUNNERS=f"{scratch}/runners")
+        os.environ.update(TRTDIFF_HOME=str(home), PYTHONPATH=str(ROOT))
+        os.environ.setdefault("TRTDIFF_RUNNERS", f"{scratch}/runners")
         home.mkdir()
         (home / "settings.toml").write_text("idle_exit_s = 3\n")
-        trtdiff("runners", "install", *RUNNERS, "--via=venv", "--yes")
-        built = printed("compare", MODEL)["id"]
-        trtdiff("investigate", "bisect", built, *(f"--runner={runner}" for runner in RUNNERS))
+        installed = {runner["id"] for runner in printed("runners")["runners"] if runner["installed"]}
+        if lacking := set(RUNNERS) - installed:
+            trtdiff("runners", "install", *lacking, "--via=venv", "--yes")
+        named = [f"--runner={runner}" for runner in RUNNERS]
+        built = printed("compare", MODEL, *named)["id"]
+        trtdiff("investigate", "bisect", built, *named)
         link = printed("share", built, "--expires=never")["url"]
         trtdiff("backup", out / "backup.tar")
         ids = [built, *(printed("import", bundle)["id"] for bundle in bundles)]
@@ -54,6 +59,8 @@ def main(out: Path, bundles: list[Path]) -> None:
             fcntl.flock(lock, fcntl.LOCK_EX)
         for working in "work", "scratch", "locks":
             shutil.rmtree(home / working, ignore_errors=True)
+        for held_back in "spare", "reserve":
+            (home / held_back).unlink(missing_ok=True)
         with tarfile.open(out / "home.tar.xz", "w:xz") as archive:
             archive.add(home, "home")
     shutil.copyfile(bundles[0], out / "bundle.zip")

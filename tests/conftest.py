@@ -11,6 +11,7 @@ pytest_plugins = [
     "tests.rigs.far_engine",
     "tests.rigs.gpu",
     "tests.rigs.homes",
+    "tests.rigs.keeping",
     "tests.rigs.postgres",
     "tests.rigs.runners",
 ]

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from app.cli.opening import open_comparison, open_home
-from app.cli.terminal import ComparisonId, Json, say
+from app.cli.terminal import ComparisonId, Json, agree, say
 
 STANDARD_OUTPUT = ("-", "/dev/stdout")
 """Writing to /dev/stdout by name would replace the file that the shell redirected it to."""
@@ -28,10 +28,12 @@ def export(
     without_model: Annotated[
         bool, typer.Option("--without-model", help="Leave out the model, the pictures and the input tensors.")
     ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Replace a file that is no export without asking.")] = False,
 ) -> None:
     """Write a comparison to a file that others can open."""
     from core.exports import export as exporting
     from core.exports.redact import model_warnings
+    from core.exports.replacing import would_destroy
 
     home, comparison = open_comparison(comparison_id)
     output = (output or Path(exporting.file_name(comparison, format))).expanduser()
@@ -43,7 +45,9 @@ def export(
             with (scratch / "export").open("rb") as file:
                 shutil.copyfileobj(file, sys.stdout.buffer)
     else:
-        write(output)
+        if replace := would_destroy(output):
+            agree(f"{output} exists, and is not an export of trtdiff. Replace it?", yes)
+        write(output, replace=replace)
         say(f"Wrote {output}")
     if not comparison.finished:
         say("Some cells have not finished. The export shows them as cancelled.")

@@ -84,22 +84,35 @@ def disk(
 
 
 def backup(file: Annotated[Path, typer.Argument(help="The tar file to write.")]) -> None:
-    """Save every comparison, share link and the settings. Jobs can keep running."""
+    """Save every comparison, share link and the settings. Jobs can keep running.
+
+    Exits 1 if damaged files had to be left out.
+    """
     from core.housekeeping.backup import back_up
     from core.housekeeping.usage import bytes_text
 
-    manifest = back_up(open_home(), file)
-    say(f"Wrote {file} ({bytes_text(file.stat().st_size)}). {manifest.contents}")
+    copied = back_up(open_home(), file)
+    say(f"Wrote {file} ({bytes_text(file.stat().st_size)}). {copied.contents}")
+    _list_losses("The backup has everything but the following. trtdiff doctor says how to repair it.", copied.losses)
+
+
+def _list_losses(heading: str, losses: list[str]) -> None:
+    if losses:
+        say("\n  ".join([heading, *losses]))
+        raise typer.Exit(1)
 
 
 def restore(file: Annotated[Path, typer.Argument(help="A file from trtdiff backup.")]) -> None:
-    """Fill an empty home from a backup."""
-    from core.housekeeping import backup
+    """Fill an empty home from a backup. Exits 1 if some of it is damaged, and only the rest was restored."""
+    from core.housekeeping.restore import ASIDE
+    from core.housekeeping.restore import restore as fill
 
     home = open_home()
-    say(f"Restored into {home.path}. {backup.restore(home, file).contents}")
-    if (home.path / backup.ASIDE).exists():
-        say(f"The backup's settings were not applied. They are in {home.path / backup.ASIDE}.")
+    copied = fill(home, file)
+    say(f"Restored into {home.path}. {copied.contents}")
+    if (home.path / ASIDE).exists():
+        say(f"The backup's settings were not applied. They are in {home.path / ASIDE}.")
+    _list_losses("Everything was restored but the following.", copied.losses)
 
 
 def migrate() -> None:

@@ -102,10 +102,11 @@ def doctor(as_json: Json = False) -> None:
     from rich.console import Console
     from rich.text import Text
 
+    from core.housekeeping.damage import check_store
     from runners.doctor import diagnose
 
     home = open_home()
-    checks, console = diagnose(home.catalog, home.site), Console(soft_wrap=True)
+    checks, console = [*diagnose(home.catalog, home.site), *check_store(home)], Console(soft_wrap=True)
     if as_json:
         print_json({"home": str(home.path), "checks": [check.model_dump() for check in checks]})
         return

@@ -44,7 +44,7 @@ async def _receive(request: Request, path: Path) -> str:
 
 def _has(request: Request) -> Response:
     sha = request.path_params["sha256"]
-    if not current_home().files.has(sha):
+    if not current_home().files.is_whole(sha):
         raise NotFound(f"The file {sha} has not been uploaded.")
     return JSONResponse({"sha256": sha})
 

@@ -8,6 +8,7 @@ import streamlit as st
 from PIL import Image
 
 from app.views import text
+from core.comparisons.space import space_for
 from core.detections.recognise import preset_for
 from core.home import Home
 from core.inputs.pictures import find_pictures, open_picture
@@ -75,5 +76,6 @@ def pick_preprocessing(home: Home, model: ModelInfo, pictures: Sequence[Path]) -
                     overrides[field] = value
         recipe = recipe_for(model, preset, overrides)
         text.muted(f"{counted(count, 'picture')} → {recipe.outline}. Every cell gets exactly the same input.")
+        text.muted(space_for(home, model, recipe, count).sentence)
     right.image(canvas(image, recipe), caption="What the network sees", width="stretch")
     return preset, overrides, recipe

@@ -6,8 +6,9 @@ import sqlalchemy as sa
 
 from core.comparisons import storage
 from core.home import Home
-from core.housekeeping.references import hashes_in, in_chunks
 from core.housekeeping.tidy import remove_unnamed_files
+from core.store.references import hashes_in, in_chunks
+from core.store.room import SPARE_BYTES, make_room
 from core.store.tables import cells, comparisons, jobs, memos, shares
 
 
@@ -22,6 +23,8 @@ def delete_comparisons(home: Home, comparison_ids: Sequence[str]) -> int:
         for sha in hashes_in(values):
             released[sha] = max(released.get(sha, 0), stored_at or 0)
 
+    make_room(home.path, SPARE_BYTES)
+    _ = home.files  # If it refuses, it does so before any row has gone.
     with home.database.writing() as connection:
         models = {found.model.files.file for id_ in comparison_ids if (found := storage.read(connection, id_)).model}
         for ids in in_chunks(_with_trials(connection, comparison_ids)):
@@ -59,14 +62,20 @@ def _forget_verdicts(connection: sa.Connection) -> None:
 
 
 def _with_trials(connection: sa.Connection, comparison_ids: Sequence[str]) -> set[str]:
-    """Add the trials of their investigations, and any trials of those."""
+    """Add their earlier versions, the trials of their investigations, and any of those in turn."""
     # An investigation that is deleted as it runs may start one more trial before it notices.
-    orphaned = comparisons.c.parent_id.is_not(None) & ~sa.exists().where(jobs.c.id == comparisons.c.parent_id)
+    parent, others = comparisons.c.parent_id, comparisons.alias()
+    orphaned = sa.and_(
+        parent.is_not(None),
+        ~sa.exists().where(jobs.c.id == parent),
+        ~sa.exists().where(others.c.id == parent),
+    )
     found: set[str] = set()
     new = {*comparison_ids, *connection.scalars(sa.select(comparisons.c.id).where(orphaned))}
     while new:
         found |= new
-        investigations = (sa.select(jobs.c.id).where(jobs.c.comparison_id.in_(ids)) for ids in in_chunks(new))
-        trials = (sa.select(comparisons.c.id).where(comparisons.c.parent_id.in_(ids)) for ids in investigations)
-        new = {trial_id for query in trials for trial_id in connection.scalars(query)} - found
+        investigations = [sa.select(jobs.c.id).where(jobs.c.comparison_id.in_(ids)) for ids in in_chunks(new)]
+        children = [*map(parent.in_, investigations), *map(parent.in_, in_chunks(new))]
+        new = {id_ for child in children for id_ in connection.scalars(sa.select(comparisons.c.id).where(child))}
+        new -= found
     return found

@@ -4,10 +4,11 @@ import sqlalchemy as sa
 
 from core.errors import Refused
 from core.home import Home
-from core.housekeeping.references import RESULT_TABLES, ROWS_AT_ONCE
 from core.jobs.client import job_process_runs
 from core.jobs.queue import UNFINISHED
-from core.store.database import Database
+from core.store.ownership import id_of, take_over
+from core.store.references import RESULT_TABLES, ROWS_AT_ONCE
+from core.store.shared import OWNER
 from core.store.tables import builds, jobs
 
 
@@ -18,13 +19,17 @@ def relocate(home: Home) -> tuple[int, int]:
         raise Refused(f"There is nowhere to copy the files to. Set database_url and files_url in {home.settings_file}.")
     if not (settings.is_team and home.sqlite_file.exists()):
         return 0, _copy_files(home)
-    old = Database(f"sqlite:///{home.sqlite_file}", home.folder("locks"))
+    old = home.sqlite_database()
     if job_process_runs(home) and old.rows(sa.select(jobs.c.id).where(UNFINISHED).limit(1)):
         raise Refused("Jobs from before the change are still running here. Run this again when they have finished.")
     with home.database.files_lock(wait=True):
         files = _copy_files(home)
         with old.snapshot() as source, home.database.writing() as target:
             rows = sum(_copy_table(source, target, table) for table in (*RESULT_TABLES, builds))
+        if home.files.owner() in (None, id_of(old)):
+            take_over(home.database, home.files, adopting=True)
+    # From now on, the home's own folder is only a cache.
+    (home.files.folder / OWNER).unlink(missing_ok=True)
     with old.reading() as connection:
         connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
     old.pool.dispose()

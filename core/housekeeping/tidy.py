@@ -9,8 +9,9 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from core.home import Home
-from core.housekeeping.references import hashes_in, in_chunks, named_by, named_by_results
-from core.store.shared import PARTIAL
+from core.store.ownership import claim, ours_since
+from core.store.references import hashes_in, in_chunks, named_by, named_by_results
+from core.store.shared import OWNER, PARTIAL
 from core.store.tables import builds, memos
 
 GRACE_S = 24 * 3600
@@ -24,14 +25,16 @@ def remove_unnamed_files(home: Home, released: Mapping[str, float] | None = None
     `released` gives, for what deleted rows named, when those rows last stored it. Such a file is removed at once,
     unless someone else has stored it since.
 
-    Another database may still need a file that this one does not name. That happens before `trtdiff migrate`, and on
-    a host that has a team's `files_url` but not its `database_url`.
+    Another database may still need a file that this one does not name. That happens before `trtdiff migrate`, in a
+    store that has no owner, and to files that were there before it had one.
     """
     if home.migration_note:
         return 0
     with home.database.files_lock(wait=False) as held:
         if not held:
             return 0
+        # A process can outlive the database that it started with.
+        claim(home.database, home.files)
         stale_at, stored, limits = time.time() - GRACE_S, home.files.listing(), dict(released or {})
         with home.database.snapshot() as connection:
             named = named_by_results(connection)
@@ -44,7 +47,8 @@ def remove_unnamed_files(home: Home, released: Mapping[str, float] | None = None
                 limits |= {sha: max(build.used_at, limits.get(sha, 0)) for sha in hashes_in(build)}
             else:
                 named |= hashes_in(build)
-        ours = stored.keys() & limits.keys() if home.files.shared and not home.settings.is_team else stored.keys()
+        since = ours_since(home.database, home.files)
+        ours = {sha for sha, file in stored.items() if sha in limits or file.used_at >= since}
         limits = {sha: max(limits.get(sha, 0), stale_at) for sha in ours - named}
         expired = {sha for sha, limit in limits.items() if stored[sha].used_at <= limit}
         if expired:
@@ -98,7 +102,7 @@ def _trim_cache(home: Home, everywhere: Collection[str]) -> int:
     old = {sha: stored for sha, stored in home.files.local_listing().items() if stored.used_at < stale_at}
     needed = old.keys() - everywhere
     # Until `trtdiff migrate` has run, any of them may be the only copy of a result in the SQLite database.
-    if needed and not home.sqlite_file.exists():
+    if needed and not (home.sqlite_file.exists() or (home.files.folder / OWNER).exists()):
         with home.database.snapshot() as connection:
             needed &= named_by_results(connection)
     for sha in old.keys() - needed:

@@ -6,8 +6,8 @@ import time
 import sqlalchemy as sa
 
 from core.home import Home
-from core.housekeeping.references import named_by, named_by_results
 from core.jobs.queue import UNFINISHED
+from core.store.references import named_by, named_by_results
 from core.store.tables import builds, comparisons, jobs
 from runners.records import Record
 

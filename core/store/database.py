@@ -80,7 +80,8 @@ class Database:
             with self.reading() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
         with self.writing() as connection:
-            alembic = config.Config(attributes={"connection": connection})
+            is_new = not sa.inspect(connection).has_table("alembic_version")
+            alembic = config.Config(attributes={"connection": connection, "is_new": is_new})
             alembic.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
             command.upgrade(alembic, "head")
 

@@ -1,27 +1,59 @@
-"""Files named by their SHA-256, written atomically and never changed."""
+"""Files named by their SHA-256. They are written atomically, and checked against their names before they are used."""
 
 import contextlib
+import errno
 import hashlib
 import os
 import re
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from core.errors import NotFound
-from core.store.shared import SharedFiles, Stored
+from core.store.shared import OWNER, SharedFiles, Stored
 
 HASH = re.compile(r"[0-9a-f]{64}")
+ABSENT = "0" * 64
+"""Stands for a file that a bundle left out. No file has this hash."""
+MAX_REMEMBERED = 200_000
+
+new_files: ContextVar[dict[Path, int]] = ContextVar("new_files")
+"""Where this is set, it collects the files that were not stored before, with their modification times."""
+
+
+class Damaged(OSError):
+    """A stored file is missing, or no longer has the contents that it was stored with."""
+
+    def __init__(self, sha: str, state: str) -> None:
+        self.sha, self.state = sha, state
+        super().__init__(errno.EIO, f"The stored file {sha[:12]} is {state}. trtdiff doctor says how to repair it")
+
+    def __str__(self) -> str:
+        return str(self.strerror)
 
 
 def hash_file(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def save_array(path: Path, array: NDArray[Any]) -> None:
+    with path.open("wb") as file:
+        # Given a real file, NumPy writes it in C, and the error does not say that the disk is full.
+        np.save(SimpleNamespace(write=file.write), np.asarray(array, order="C"))
+
+
+def _state_of(path: Path) -> tuple[int, int, int]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class Files:
@@ -30,6 +62,8 @@ class Files:
     def __init__(self, folder: Path, url: str | None = None) -> None:
         self.folder = folder
         self.shared = SharedFiles(url) if url else None
+        self.location = self.shared.location if self.shared else str(folder)
+        self._checked: dict[str, tuple[tuple[int, int, int], bool]] = {}
 
     def _local(self, sha: str) -> Path:
         if not HASH.fullmatch(sha):
@@ -50,21 +84,41 @@ class Files:
         with partial.open("rb") as file:
             os.fsync(file.fileno())
         partial.chmod(0o444)
+        os.utime(partial)
         partial.replace(target)
 
-    def put(self, path: Path, *, move: bool = False) -> str:
-        """Store a file and return its hash. With `move`, the original may be gone afterwards."""
-        sha = hash_file(path)
+    def _has_whole_copy(self, sha: str, *, read_again: bool = False) -> bool:
+        """A process hashes each local file once, and again only when its size or time has changed."""
         try:
-            # Mark it as just used, so that housekeeping does not remove it before its row is written.
-            os.utime(self._local(sha))
+            state = _state_of(self._local(sha))
+            known_state, is_whole = self._checked.get(sha, (None, False))
+            if read_again or state != known_state:
+                is_whole = hash_file(self._local(sha)) == sha
         except FileNotFoundError:
+            return False
+        if len(self._checked) > MAX_REMEMBERED:
+            self._checked.clear()
+        self._checked[sha] = state, is_whole
+        return is_whole
+
+    def put(self, path: Path, *, move: bool = False) -> str:
+        """Store a file and return its hash. It replaces a damaged copy. With `move`, the original may be gone."""
+        sha = hash_file(path)
+        local, added, is_new = self._local(sha), new_files.get({}), False
+        try:
+            is_new = added.get(local) == local.stat().st_mtime_ns
+            # Mark it as just used, so that housekeeping does not remove it before its row is written.
+            os.utime(local, ns=(time.time_ns(),) * 2)
+        except FileNotFoundError:
+            is_new = True
+        if not self._has_whole_copy(sha, read_again=True):
             with self._partial() as partial:
                 (shutil.move if move and not path.is_symlink() else shutil.copyfile)(path, partial)
-                os.utime(partial)
                 self._commit(partial, sha)
+        if is_new:
+            added[local] = local.stat().st_mtime_ns
         if self.shared:
-            self.shared.put(sha, self._local(sha))
+            self.shared.put(sha, local)
         return sha
 
     def put_stream(self, source: IO[bytes]) -> str:
@@ -75,28 +129,71 @@ class Files:
 
     def put_array(self, array: NDArray[Any]) -> str:
         with self._partial() as partial:
-            with partial.open("wb") as file:
-                np.save(file, np.asarray(array, order="C"))
+            save_array(partial, array)
             return self.put(partial, move=True)
 
-    def is_local(self, sha: str) -> bool:
-        return self._local(sha).exists()
+    def has_array(self, array: NDArray[Any]) -> bool:
+        hashed = hashlib.sha256()
+        np.save(SimpleNamespace(write=hashed.update), np.asarray(array, order="C"))
+        return self.has(hashed.hexdigest())
 
     def has(self, sha: str) -> bool:
-        return self.is_local(sha) or bool(self.shared and self.shared.has(sha))
+        """Whether there is a file of this name. It is not read."""
+        return self._local(sha).exists() or bool(self.shared and self.shared.has(sha))
+
+    def is_whole(self, sha: str) -> bool:
+        if not self.has(sha):
+            return False
+        try:
+            self.path(sha)
+        except Damaged:
+            return False
+        return True
 
     def path(self, sha: str) -> Path:
-        """Return where the file can be read on this host."""
-        local = self._local(sha)
-        if not local.exists():
-            if not (self.shared and self.shared.has(sha)):
-                raise NotFound(f"The stored file {sha[:12]} is missing from {self.folder.name}/.")
+        """Return where the file can be read on this host. Raises Damaged."""
+        if not self._has_whole_copy(sha):
             with self._partial() as partial:
-                self.shared.get(sha, partial)
-                if hash_file(partial) != sha:
-                    raise NotFound(f"The stored file {sha[:12]} is damaged at files_url. Restore it from a backup.")
+                self._download(sha, partial)
                 self._commit(partial, sha)
-        return local
+        return self._local(sha)
+
+    def _download(self, sha: str, target: Path) -> None:
+        if sha == ABSENT:
+            raise NotFound("This file was left out of the bundle that the comparison came in.")
+        is_shared = self.shared and self.shared.has(sha)
+        if self.shared and is_shared:
+            self.shared.get(sha, target)
+            if hash_file(target) == sha:
+                return
+            self.shared.mark_damaged(sha)
+        with contextlib.suppress(OSError):
+            (self.folder / "damaged").mkdir(exist_ok=True)
+            (self.folder / "damaged" / sha).touch()
+        raise Damaged(sha, "damaged" if is_shared or self._local(sha).exists() else "missing")
+
+    def verified(self, sha: str, scratch: Path) -> Path:
+        """Read a file anew, and return a whole copy. A download goes to `scratch`, and not into this host's cache."""
+        if self._has_whole_copy(sha, read_again=True):
+            return self._local(sha)
+        self._download(sha, scratch / "download")
+        return scratch / "download"
+
+    def check(self, sha: str, scratch: Path) -> None:
+        """Read every copy of a file anew, and repair the shared one from this host's. Raises Damaged."""
+        if self.verified(sha, scratch) == self._local(sha) and self.shared:
+            try:
+                self._download(sha, scratch / "download")
+            except Damaged:
+                self.shared.put(sha, self._local(sha))
+
+    def suspects(self) -> set[str]:
+        """The files that a process of this host has found missing or damaged. Some may have been repaired since."""
+        return {path.name for path in self.folder.glob("damaged/*")}
+
+    def clear_suspicion(self, sha: str) -> None:
+        with contextlib.suppress(OSError):
+            (self.folder / "damaged" / sha).unlink()
 
     def array(self, sha: str) -> NDArray[Any]:
         """Map a stored tensor into memory, read-only."""
@@ -105,11 +202,12 @@ class Files:
 
     def place(self, sha: str, target: Path) -> Path:
         """Make a stored file appear under another name, without copying where the disk allows."""
+        source = self.path(sha)
         target.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(OSError):
-            target.hardlink_to(self.path(sha))
+            target.hardlink_to(source)
             return target
-        return shutil.copyfile(self.path(sha), target)
+        return shutil.copyfile(source, target)
 
     def local_listing(self) -> dict[str, Stored]:
         found = {}
@@ -137,3 +235,19 @@ class Files:
 
     def remove_local(self, sha: str) -> None:
         self._local(sha).unlink(missing_ok=True)
+        self.clear_suspicion(sha)
+
+    def owner(self) -> str | None:
+        """The id of the database that the store belongs to."""
+        with contextlib.suppress(FileNotFoundError):
+            mark = self.shared.owner() if self.shared else (self.folder / OWNER).read_bytes()
+            return mark.decode(errors="replace").strip() or None
+        return None
+
+    def set_owner(self, database_id: str) -> None:
+        with self._partial() as partial:
+            partial.write_text(f"{database_id}\n")
+            if self.shared:
+                self.shared.set_owner(partial)
+            else:
+                partial.replace(self.folder / OWNER)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from core.errors import Refused
 
-USED, PARTIAL = ".used", ".partial-"
+USED, DAMAGED, PARTIAL = ".used", ".damaged", ".partial-"
+OWNER = "owner"
 
 
 class Stored(NamedTuple):
@@ -47,6 +48,7 @@ class SharedFiles:
                 f"files_url must be a folder or an s3:// address, which needs trtdiff[s3] installed: {error}."
             ) from error
         self._root = root.rstrip("/")
+        self.location = self._root if "file" in self._system.protocol else f"{url.partition(':')[0]}://{self._root}"
         self._is_folder = "file" in self._system.protocol
         # Making the folder would hide a share that is not mounted, and leave this host's files on its own disk.
         if self._is_folder and not (url.startswith(("/", "~", "file://")) and Path(root).is_dir()):
@@ -61,11 +63,24 @@ class SharedFiles:
 
     @_as_os_errors()
     def put(self, sha: str, source: Path) -> None:
+        """Store a file, or repair a copy that has the wrong size or was found damaged."""
         target = self._path(sha)
-        if self.has(sha):
+        if not self.has(sha):
+            self._upload(source, target)
+        elif self._system.exists(target + DAMAGED) or self._system.size(target) != source.stat().st_size:
+            self._upload(source, target)
+            with contextlib.suppress(FileNotFoundError):
+                self._system.rm_file(target + DAMAGED)
+        else:
             # An object's time cannot be renewed, so an empty one beside it says when it was last wanted.
             self._system.pipe_file(target + USED, b"\n")
-        elif self._is_folder:
+
+    @_as_os_errors()
+    def mark_damaged(self, sha: str) -> None:
+        self._system.pipe_file(self._path(sha) + DAMAGED, b"\n")
+
+    def _upload(self, source: Path, target: str) -> None:
+        if self._is_folder:
             partial = f"{target}{PARTIAL}{uuid.uuid4().hex}"
             Path(target).parent.mkdir(exist_ok=True)
             try:
@@ -89,7 +104,7 @@ class SharedFiles:
         return {
             name: Stored(details["size"], max(_modified_at(details), _modified_at(found.get(name + USED, details))))
             for name, details in found.items()
-            if not name.endswith(USED)
+            if not name.endswith((USED, DAMAGED))
         }
 
     @_as_os_errors()
@@ -102,6 +117,14 @@ class SharedFiles:
 
     @_as_os_errors()
     def remove(self, name: str) -> None:
-        for path in self._path(name), self._path(name) + USED:
+        for ending in "", USED, DAMAGED:
             with contextlib.suppress(FileNotFoundError):
-                self._system.rm_file(path)
+                self._system.rm_file(self._path(name) + ending)
+
+    @_as_os_errors()
+    def owner(self) -> bytes:
+        return bytes(self._system.cat_file(f"{self._root}/{OWNER}"))
+
+    @_as_os_errors()
+    def set_owner(self, mark: Path) -> None:
+        self._upload(mark, f"{self._root}/{OWNER}")

@@ -10,7 +10,7 @@ comparisons = sa.Table(
     sa.Column("id", sa.String(32), primary_key=True),
     sa.Column("name", sa.Text, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
-    # An investigation's trials name it here, and stay out of the history.
+    # A trial names its investigation here, and an earlier version its comparison. Both stay out of the history.
     sa.Column("parent_id", sa.String(32)),
     sa.Column("record", sa.Text, nullable=False),
     sa.Index("comparisons_by_age", "parent_id", "created_at"),
@@ -84,4 +84,15 @@ slots = sa.Table(
     sa.Column("host", sa.Text, nullable=False),
     sa.Column("heartbeat_at", sa.Double, nullable=False),
     sa.Column("record", sa.Text, nullable=False),
+)
+
+# It has one row. See ownership.py.
+identity = sa.Table(
+    "identity",
+    metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    # The database was made before file stores had owners.
+    sa.Column("upgraded", sa.Boolean, nullable=False),
+    # When it became the owner of a store that already held files.
+    sa.Column("adopted_at", sa.Double),
 )

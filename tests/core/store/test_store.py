@@ -6,10 +6,11 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from core.errors import NotFound, Refused
+from core.errors import Refused
 from core.store.database import Database
-from core.store.files import Files
+from core.store.files import Damaged, Files, hash_file
 from core.store.tables import memos, metadata
+from tests.rigs.keeping import flip_a_bit, overwrite
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
@@ -65,8 +66,22 @@ def test_hosts_read_each_others_files_and_notice_damage(hosts, tmp_path):
     (tmp_path / "shared" / bad[:2] / bad).write_bytes(b"b")
 
     assert other.path(good).read_bytes() == b"good"
-    with pytest.raises(NotFound, match="damaged"):
+    with pytest.raises(Damaged, match="damaged"):
         other.path(bad)
+    one.put_stream(io.BytesIO(b"bad"))
+    assert other.path(bad).read_bytes() == b"bad"
+    overwrite(other.path(good), flip_a_bit)
+    assert other.path(good).read_bytes() == b"good"
+
+
+def test_a_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
+    files, hashed = Files(tmp_path), []
+    sha = files.put_stream(io.BytesIO(b"contents"))
+    monkeypatch.setattr("core.store.files.hash_file", lambda path: hashed.append(path) or hash_file(path))
+
+    assert [files.is_whole(sha) for _ in range(3)] == [True] * 3 and len(hashed) == 1
+    overwrite(files.path(sha), lambda contents: contents[:-1])
+    assert not files.is_whole(sha)
 
 
 def test_a_file_that_another_host_has_stored_again_is_not_removed(hosts):
