@@ -38,14 +38,16 @@ class BuildSettings(Record):
     config: dict[str, int | str] = {}
     """IBuilderConfig attribute: a number, or the name of a member of that attribute's enum."""
     layer_precisions: dict[str, str] = {}
-    """Layer name, with at most one *: DataType name. An exact name wins over a pattern."""
+    """Layer name, or a pattern with *: DataType name. An exact name wins over a pattern."""
     layer_output_types: dict[str, tuple[str, ...]] = {}
     """Likewise: one DataType name for all outputs, or one for each."""
     decomposable_attentions: tuple[str, ...] = ()
-    """Attention names, with at most one * each."""
+    """Attention names, or patterns with *."""
     build_route: str = ""
     timing_cache: str = ""
     """The name of a timing cache that builds on the same runner and GPU share; empty for none."""
+    calibration_cache: str = ""
+    """The text of an INT8 calibration cache."""
     plugins: tuple[str, ...] = ()
     """Plugin libraries, by their names in the settings file."""
     profiles: tuple[dict[str, ShapeRange], ...] = ()

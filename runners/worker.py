@@ -307,6 +307,26 @@ def make_logger(trt: Any, journal: Journal) -> Any:
     return Logger()
 
 
+def make_calibrator(trt: Any, cache: str) -> Any:
+    """Return a calibrator that has a cache and no data. TensorRT reads a cache only through the kind that wrote it."""
+    kind = cache.partition("\n")[0].rpartition("-")[2].replace("Calibration", "Calibrator")
+
+    class Calibrator(member(trt, f"IInt8{kind}")):  # type: ignore[misc]
+        def get_batch_size(self) -> int:
+            return 1
+
+        def get_batch(self, names: list[str]) -> None:
+            return None
+
+        def read_calibration_cache(self) -> bytes:
+            return cache.encode()
+
+        def write_calibration_cache(self, written: Any) -> None:
+            """The user's cache stays as it is."""
+
+    return Calibrator()
+
+
 def make_monitor(trt: Any, journal: Journal) -> Any:
     class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
         def __init__(self) -> None:
@@ -432,6 +452,8 @@ class Build:
         if settings["build_route"]:
             member(type(config), "build_route")
             config.build_route = settings["build_route"]
+        if settings.get("calibration_cache"):
+            self.calibrator = config.int8_calibrator = make_calibrator(trt, settings["calibration_cache"])
         self._add_profiles()
         self._pin_layers()
         self._decompose_attentions()

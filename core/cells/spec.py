@@ -5,7 +5,10 @@ Each key covers the one before it and everything else that can change the step's
 
 import functools
 import importlib.metadata
+import math
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from core.flags.effective import Effective
 from core.records import Hash, ModelFiles, Script
@@ -17,11 +20,19 @@ from runners.launch import Limits
 from runners.records import Record, digest
 
 CONVERTER = Path(__file__).parent.parent / "models"
+MAX_CONVERSION_SAMPLES = 64
+
+T = TypeVar("T")
+
+
+def spread_over(samples: Sequence[T], limit: int = MAX_CONVERSION_SAMPLES) -> Sequence[T]:
+    """Return at most this many samples, at even distances."""
+    return samples[:: max(1, math.ceil(len(samples) / limit))]
 
 
 @functools.cache
 def _onnx_versions() -> list[str]:
-    return [importlib.metadata.version(name) for name in ("onnx", "onnx-ir")]
+    return [importlib.metadata.version(name) for name in ("onnx", "onnx-ir", "onnxruntime")]
 
 
 class CellJob(Record):

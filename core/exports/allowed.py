@@ -47,7 +47,9 @@ def _rules(**names: str) -> dict[str, str]:
 
 ALLOWED: dict[type[Record], dict[str, str]] = {
     Comparison: _rules(
-        kept="id created_at model script inputs view options cells conclusions", scrubbed="name", never="parent_id"
+        kept="id created_at model reference_model script inputs view options cells conclusions",
+        scrubbed="name",
+        never="parent_id",
     ),
     StoredModel: _rules(kept="files info size_bytes", scrubbed="name"),
     ModelFiles: _rules(kept="file", with_model="external"),
@@ -65,7 +67,7 @@ ALLOWED: dict[type[Record], dict[str, str]] = {
     Picture: _rules(kept="file size", picture_name="name"),
     Recipe: _rules(kept="width height resize anchor pad rounding interpolation scale mean std channels layout dtype"),
     View: _rules(kept="threshold layout labels tolerance reference"),
-    Options: _rules(kept="timeout_s require_gpu"),
+    Options: _rules(kept="timeout_s require_gpu", with_model="calibrations"),
     # A cell's job would lead to the live log, which is not scrubbed.
     Cell: _rules(
         kept="number role runner gpu repeat effective reused cancelled state progress result",
@@ -81,7 +83,8 @@ ALLOWED: dict[type[Record], dict[str, str]] = {
     BuildSettings: _rules(
         kept="strongly_typed builder_flags parser_flags preview_features tactic_sources memory_pools config "
         "layer_precisions layer_output_types decomposable_attentions build_route timing_cache plugins profiles "
-        "environment bf16_where_supported"
+        "environment bf16_where_supported",
+        with_model="calibration_cache",
     ),
     ShapeRange: _rules(kept="min opt max"),
     Conversion: _rules(kept="to keep_fp32"),

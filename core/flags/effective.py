@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from pathlib import PurePath
+from types import MappingProxyType
 from typing import Any
 
 from pydantic import Field
 
 from core.errors import Refused
+from core.flags.calibration import cache_named
 from core.flags.flag import Flag, NotApplicable, Options, Value
 from core.flags.parse import FlagSet
 from core.flags.precision import FINEST_FIRST, always_strong, check_conversion_flags, precision_used, settle_precision
@@ -150,17 +152,19 @@ def resolve(
     sample_shapes: Mapping[str, Shape],
     shape_values: Mapping[str, Shape],
     plugins: Mapping[str, str],
+    calibrations: Mapping[str, str] = MappingProxyType({}),
 ) -> Effective:
     """Raise Refused where no runner could use the flags, and NotApplicable where this one cannot.
 
     `sample_shapes` are those of one sample as it is fed, `shape_values` the values of shape-tensor inputs, and
-    `plugins` the settings file's libraries by name.
+    `plugins` the settings file's libraries by name. `calibrations` are the texts of calibration caches, by file name.
     """
     shape_tensors = tuple(tensor.name for tensor in model.inputs if tensor.is_shape_tensor)
     samples = {name: shape for name, shape in sample_shapes.items() if name not in shape_tensors}
     shapes = plan_shapes(flags, model, samples | dict(shape_values))
     plugin_names = _plugin_names(str(flags.options.get("plugins", "")), plugins)
     check_conversion_flags(flags.options)
+    cache = cache_named(str(flags.options["calib"]), calibrations) if "calib" in flags.options else ""
 
     notes = list(shapes.notes)
     options = _applied(flags, runner, notes)
@@ -170,6 +174,7 @@ def resolve(
     options = {name: options[name] for name, flag in FLAGS.items() if name in options and not flag.ours}
     profiles = () if runner.product == "ort" else shapes.profiles
     settings = _settings(options, runner, plugins=plugin_names, profiles=profiles)
+    settings = settings.replace(calibration_cache=cache if "calib" in options else "")
     if settings.environment:
         notes.append(f"On {runner.label}, --noTF32 also sets NVIDIA_TF32_OVERRIDE=0; the flag alone changes nothing.")
     return Effective(

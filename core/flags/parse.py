@@ -40,6 +40,8 @@ class FlagSet(Record):
     """What was dropped."""
     warnings: tuple[str, ...] = ()
     """Common mistakes that the text contains."""
+    calibration_path: str = ""
+    """The value of --calib as it was typed. `options` hold only the file's name."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FlagSet) and self.text == other.text
@@ -105,7 +107,7 @@ def _unknown(word: str) -> Refused:
     name = word.lstrip("-").partition("=")[0]
     close = difflib.get_close_matches(name.lower()[:80], KNOWN, n=1, cutoff=0.7)
     advice = f"Did you mean --{KNOWN[close[0]]}?" if close else "Flags are typed as for trtexec, such as --fp16."
-    if not close and re.fullmatch(r"-[\w:]+=\w+", word):
+    if (not close or "_" in name) and re.fullmatch(r"-[\w:]+=\w+", word):
         advice = f"For a build route, type --setBuildRoute={word}."
     return Refused(f"{word[:80]} is not a flag that trtdiff knows. {advice}")
 
@@ -130,6 +132,7 @@ class _Reader:
         self.refused: dict[str, None] = {}
         self.notes: list[str] = []
         self.warnings: list[str] = []
+        self.calibration_path = ""
 
     def take(self, name: str, value: str | None, loose: list[str]) -> None:
         if name in IO_FORMATS and not loose and set((value or "").split(",")) == {PLAIN_FORMAT}:
@@ -179,6 +182,8 @@ class _Reader:
             self.warnings.append(f"--{flag.name} is given twice. The last one counts.")
         if flag.name == "memPoolSize":
             self.warnings += _unit_warnings(text)
+        if flag.name == "calib":
+            self.calibration_path = text.strip()
 
     @staticmethod
     def _refuse_loose(words: list[str]) -> None:
@@ -215,6 +220,7 @@ class _Reader:
             options=self.options | profiles[0],
             more_profiles=tuple(profiles[1:]),
             notes=tuple(notes),
+            calibration_path=self.calibration_path,
             warnings=(*self.warnings, *_combination_warnings(self.options)),
         )
 
@@ -234,7 +240,7 @@ def _unit_warnings(pools: str) -> Iterator[str]:
 
 
 def _combination_warnings(options: Options) -> Iterator[str]:
-    if "int8" in options or "best" in options:
+    if options.keys() & {"int8", "best"} and not options.keys() & {"calib", "quantize"}:
         yield (
             "INT8 needs Q/DQ nodes in the model. Without those or calibration, trtexec makes up scales and its "
             "outputs mean nothing; trtdiff does not build such an engine."

@@ -5,7 +5,7 @@ from typing import get_args
 from core.errors import Refused
 from core.flags.flag import NotApplicable, Options
 from core.flags.values import entries, names, pairs
-from core.models.conversion import GRID_SAMPLE_RENAMED_IN, Conversion, matches
+from core.models.conversion import AUTO, GRID_SAMPLE_RENAMED_IN, Conversion, matches
 from core.models.info import ModelInfo, Precision
 from runners.runner import Runner
 
@@ -23,7 +23,14 @@ def always_strong(runner: Runner) -> bool:
 
 def check_conversion_flags(options: Options) -> None:
     """Refuse what no runner could convert."""
-    for name in ("convertGraph", "keepFP32"):
+    quantizes = options.get("quantize") == "int8"
+    if "calib" in options and quantizes:
+        raise Refused("--calib and --quantize each supply the INT8 scales. Give one of them.")
+    if "calib" in options and not options.keys() & {"int8", "best"}:
+        raise Refused("--calib holds INT8 scales, and has no effect without --int8. Add that flag.")
+    if quantizes and AUTO in entries(str(options.get("keepFP32", ""))):
+        raise Refused("--keepFP32=auto is for FP16. For INT8, trtdiff investigate workaround finds the nodes.")
+    for name in () if quantizes else ("convertGraph", "keepFP32"):
         if name in options and sum(half in options for half in HALVES) != 1:
             raise Refused(f"--{name} needs one type to convert to. Give either --fp16 or --bf16 with it.")
 
@@ -37,18 +44,23 @@ def settle_precision(options: Options, runner: Runner, model: ModelInfo, notes: 
 
     if best := options.pop("best", None):
         options.update(fp16=True, int8=True)
-    if model.precision != "quantized":
+    conversion = _quantization(options, runner, model, notes)
+    if "calib" in options:
+        if model.precision == "quantized":
+            drop(("calib",), "the model's Q/DQ nodes hold its scales")
+        elif options.keys() & {"stronglyTyped", "convertGraph"}:
+            raise NotApplicable("A strongly typed build takes no calibration cache. Use --quantize=int8.")
+    elif model.precision != "quantized" and not conversion:
         if "int8" in options:
             raise NotApplicable(
                 "INT8 needs Q/DQ nodes, and this model has none. trtexec would make up scales, so its outputs would "
-                "mean nothing. Quantize the model, or use --fp16."
+                "mean nothing. Use --quantize=int8, or give a calibration cache with --calib."
             )
         drop(QUANTIZED, "the model has no Q/DQ nodes")
 
-    conversion = None
     if options.pop("convertGraph", None) or always_strong(runner):
         _per_layer_as_kept(options, runner, model, notes)
-        conversion = _conversion(options, runner, model, notes)
+        conversion = conversion or _conversion(options, runner, model, notes)
         if always_strong(runner):
             drop(("stronglyTyped",), f"{runner.label} is always strongly typed")
         else:
@@ -68,6 +80,22 @@ def settle_precision(options: Options, runner: Runner, model: ModelInfo, notes: 
     if best and options.pop("fp16", None) and options.pop("int8"):
         options["best"] = True  # Only the worker knows whether the GPU has BF16.
     return conversion
+
+
+def _quantization(options: Options, runner: Runner, model: ModelInfo, notes: list[str]) -> Conversion | None:
+    if not options.pop("quantize", None):
+        return None
+    if model.precision == "quantized":
+        raise NotApplicable("The model is quantized already. To judge it by its float model, use --reference-model.")
+    if runner.uses_gpu and not always_strong(runner) and not options.keys() & {"stronglyTyped", "convertGraph"}:
+        options["int8"] = True
+    elif options.keys() & {*HALVES, *PER_LAYER}:
+        raise NotApplicable(
+            f"On {runner.label} the rest of a quantized graph stays in FP32. Give --quantize=int8 with no other "
+            "precision flag than --keepFP32."
+        )
+    notes.append("The graph is quantized to INT8, with scales from the inputs on which it is judged.")
+    return Conversion(to="int8", keep_fp32=tuple(entries(str(options.pop("keepFP32", "")))))
 
 
 def _per_layer_as_kept(options: Options, runner: Runner, model: ModelInfo, notes: list[str]) -> None:
@@ -121,7 +149,9 @@ def precision_used(options: Options, conversion: Conversion | None, runner: Runn
     """Return the coarsest arithmetic that the engine may use, given settled options."""
     used = {model.precision, *(half for half in HALVES if half in options)}
     if conversion:
-        used.add(conversion.to)
+        used.add("quantized" if conversion.to == "int8" else conversion.to)
+    if "calib" in options:
+        used.add("quantized")
     operators = {operator.rpartition("::")[2] for operator in model.operators}
     if runner.product != "ort" and "noTF32" not in options and operators & TF32_OPERATORS:
         used.add("tf32")

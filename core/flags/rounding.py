@@ -3,7 +3,7 @@
 from core.flags.flag import NotApplicable, Options
 from core.models.rounding import Rounding
 
-ON_CPU = ("fp16", "bf16", "keepFP32", "convertGraph")
+ON_CPU = ("fp16", "bf16", "keepFP32", "convertGraph", "quantize")
 """The flags that have an effect on ONNX Runtime."""
 
 
@@ -12,6 +12,8 @@ def settle_rounding(options: Options, notes: list[str]) -> Rounding | None:
 
     So they do with --keepFP32, since only a conversion knows how far an FP32 region must reach.
     """
+    if "quantize" in options:
+        return None
     if "keepFP32" in options:
         options["convertGraph"] = True
     if "convertGraph" in options or not (halves := [half for half in ("fp16", "bf16") if options.pop(half, None)]):

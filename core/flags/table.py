@@ -93,7 +93,12 @@ FLAGS: dict[str, Flag] = {flag.name: flag for flag in (
     _precision("fp16", "TensorRT 8 and 10 may pick FP16 for any layer. 11 and RTX build a graph converted to FP16. "
                "ONNX Runtime applies only its rounding, on the CPU.", support=EVERYWHERE),
     _precision("bf16", "As --fp16, with the range of FP32 and a shorter mantissa.", support=STRONG_TYPING),
-    _precision("int8", "Allow INT8 kernels, for a model with Q/DQ nodes."),
+    _precision("int8", "Allow INT8 kernels, for a model with Q/DQ nodes or with --calib."),
+    _text("calib", "Precision", "Calibration cache", "The scales for --int8, as TensorRT's calibrator wrote them.",
+          values.file_name, "calibration.cache", support=WEAK_TYPING, instead="Use --quantize=int8."),
+    _choice("quantize", "Precision", "Quantize",
+            "Add INT8 Q/DQ nodes, calibrated on the comparison's inputs, and judge the engine by the float model.",
+            ("none", "int8"), support=EVERYWHERE, ours=True),
     _precision("fp8", "Allow FP8 kernels, for a model with FP8 Q/DQ nodes.", support=SINCE_10),
     _precision("int4", "Allow INT4 weights, for a model with INT4 DQ nodes.", support=SINCE_10),
     Flag("best", "Precision", "Every precision", "--fp16 --int8, and --bf16 where the release and the GPU have it.",
@@ -237,8 +242,8 @@ DROPPED = _reasons(
 REFUSED = _reasons(
     {
         "it was removed in TensorRT 10. Give the batch in --shapes": "batch maxBatch",
-        "trtdiff does not calibrate. Use a model with Q/DQ nodes": (
-            "calib calibProfile minShapesCalib optShapesCalib maxShapesCalib"
+        "trtdiff does not run TensorRT's calibrator. Leave it out, and use --calib or --quantize=int8": (
+            "calibProfile minShapesCalib optShapesCalib maxShapesCalib"
         ),
         "trtdiff binds tensors in the model's own types and layout. Leave it out, or change the model": (
             "inputIOFormats outputIOFormats"

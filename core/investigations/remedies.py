@@ -11,7 +11,7 @@ from core.flags.values import entries, knobs_in, pools, shapes_text
 from core.investigations.fault import Fault
 from core.models.conversion import SENSITIVE
 
-HALF_FLAGS = ("fp16", "bf16", "best", "convertGraph", "keepFP32")
+LOW_PRECISION_FLAGS = {"fp16", "bf16", "best", "convertGraph", "keepFP32", "quantize"}
 PINNED = "The engine takes only this one shape. On a smaller batch, DeepStream gives no output and no error."
 NO_TF32 = "Convolutions and matrix products lose their TF32 speed-up."
 OTHER_KERNELS = "It only changes the choice of kernels, so another GPU, driver or build may bring the fault back."
@@ -53,7 +53,7 @@ def _attention(fault: Fault) -> Iterator[Remedy]:
 
 def _precision(fault: Fault) -> Iterator[Remedy]:
     options = parse_flags(fault.cell.flags).options
-    if ("fp16" in options) != ("bf16" in options):
+    if ("fp16" in options) != ("bf16" in options) and not options.keys() & {"quantize", "calib"}:
         kept = [*entries(str(options.get("keepFP32", ""))), *(o for o in SENSITIVE if o in fault.model.info.operators)]
         converts = "" if fault.cell.effective and fault.cell.effective.conversion else "--convertGraph"
         if kept:
@@ -63,13 +63,17 @@ def _precision(fault: Fault) -> Iterator[Remedy]:
     yield _adding(fault, "TF32 off", "--noTF32", NO_TF32)
 
 
+def in_full_precision(text: str) -> str:
+    flags = parse_flags(text)
+    dropped = LOW_PRECISION_FLAGS | ({"int8", "calib"} if flags.options.keys() & {"calib", "quantize"} else set())
+    return flags.replace(options={name: value for name, value in flags.options.items() if name not in dropped}).text
+
+
 def _full_precision(fault: Fault) -> Iterator[Remedy]:
-    flags = parse_flags(fault.cell.flags)
-    if flags.options.keys() & HALF_FLAGS:
-        full = flags.replace(options={name: value for name, value in flags.options.items() if name not in HALF_FLAGS})
-        catch = "It gives up half precision, with its speed and its smaller weights."
-        yield Remedy("FP32 throughout", full.text, catch)
-        yield Remedy("FP32 throughout, with TF32 off", merge(full.text, "--noTF32"), f"{catch} {NO_TF32}")
+    if (full := in_full_precision(fault.cell.flags)) != parse_flags(fault.cell.flags).text:
+        catch = "It gives up the lower precision, with its speed and its smaller weights."
+        yield Remedy("FP32 throughout", full, catch)
+        yield Remedy("FP32 throughout, with TF32 off", merge(full, "--noTF32"), f"{catch} {NO_TF32}")
 
 
 def _shapes(fault: Fault) -> Iterator[Remedy]:

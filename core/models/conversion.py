@@ -1,4 +1,4 @@
-"""A graph's conversion to half precision, for runners that take their precision from the model."""
+"""A graph's conversion to half precision or INT8, for runners that take their precision from the model."""
 
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -32,6 +32,7 @@ AUTO = "auto"
 GRID_SAMPLE_RENAMED_IN = 20
 """From this operator set on, GridSample's "bilinear" is "linear", which some releases take for "nearest"."""
 
+Target = Literal["fp16", "bf16", "int8"]
 Reason = Literal["asked", "weight", "overflow", "follows"]
 Kept = dict[str, Reason]
 """The names of the nodes that stay in FP32, in graph order."""
@@ -51,7 +52,8 @@ def matches(pattern: str, name: str) -> bool:
 class Conversion(Record):
     """How to lower a graph's precision. The types of its inputs and outputs never change."""
 
-    to: Literal["fp16", "bf16"]
+    to: Target
+    """With int8 the graph gets Q/DQ nodes, which are calibrated on the comparison's inputs."""
     keep_fp32: tuple[str, ...] = ()
     """Operator types, or node names in which * stands for any text. These nodes compute in FP32."""
 

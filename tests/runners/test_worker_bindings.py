@@ -40,9 +40,11 @@ CLASS_OF = {
 }
 """The worker's name for each kind of TensorRT object."""
 ELSEWHERE = {("ILayer", "attention"): "IAttentionInputLayer"}
+CACHES = {"calibration.cache": "TRT-8601-EntropyCalibration2\nx: 3c010a14\n"}
 PATH_METHODS = {"read_bytes"}
 
 ONLY_SOME = {
+    ("IBuilderConfig", "int8_calibrator"): lambda release: release < (11,),
     ("ILayer", "precision"): lambda release: release < (11,),
     ("ILayer", "set_output_type"): lambda release: release < (11,),
     ("IBuilderConfig", "build_route"): lambda release: release >= (11, 1),
@@ -133,8 +135,9 @@ def test_every_flag_that_a_release_takes_names_something_that_it_has(runner, api
             continue
         for value in [True] if flag.kind == "switch" else flag.choices or [flag.example or str(flag.bounds[1])]:
             text = flag.text(value) + (" --precisionConstraints=obey" if flag.name.startswith("layer") else "")
+            text += " --int8" if flag.name == "calib" else ""
             try:
-                settings = resolve(parse_flags(text), runner, model, {"x": (1, 4)}, {}, {}).settings
+                settings = resolve(parse_flags(text), runner, model, {"x": (1, 4)}, {}, {}, CACHES).settings
             except NotApplicable:
                 continue
             checked += 1
@@ -157,6 +160,8 @@ monitor = worker["make_monitor"](trt, journal)
 monitor.phase_start("Building", None, 4)
 assert monitor.step_complete("Building", 0) is True
 assert isinstance(worker["make_allocator"](trt, None), trt.IOutputAllocator)
+for kind in ("EntropyCalibration", "EntropyCalibration2", "MinMaxCalibration") * hasattr(trt, "IInt8Calibrator"):
+    assert isinstance(worker["make_calibrator"](trt, "TRT-8601-" + kind), trt.IInt8Calibrator)
 """
     assert "[W] [TRT] heard" in bindings.run_python(folder, code)
 

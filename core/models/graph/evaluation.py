@@ -25,13 +25,20 @@ class CannotRun(Refused):
 
 
 def load_sample(model: ir.Model, sample: Sample) -> dict[str, Array]:
-    """The arrays for the model's inputs."""
+    """The arrays for the model's inputs. One picture is repeated to fill a batch of fixed size."""
     names = [name_of(value) for value in model.graph.inputs]
     if missing := [name for name in names if name not in sample]:
         raise Refused(
             f"The model needs a value for its input {missing[0]}, but got only: {', '.join(sample) or 'none'}."
         )
-    return {name: np.load(sample[name], allow_pickle=False) for name in names}
+    return {name_of(v): _filling(np.load(sample[name_of(v)], allow_pickle=False), v) for v in model.graph.inputs}
+
+
+def _filling(array: Array, value: ir.Value) -> Array:
+    batch = value.shape[0] if value.shape else None
+    return (
+        np.repeat(array, batch, axis=0) if isinstance(batch, int) and batch > 1 and array.shape[:1] == (1,) else array
+    )
 
 
 def storage_type(dtype: ir.DataType) -> np.dtype[Any]:
@@ -62,7 +69,7 @@ class Evaluator:
 
     def __call__(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
         typed = {name: np.asarray(feeds[name], dtype, order="C") for name, dtype in self._types.items()}
-        return dict(zip(self._tensors, _attempt(lambda: self._session.run(None, typed)), strict=True))
+        return dict(zip(self._tensors, attempt(lambda: self._session.run(None, typed)), strict=True))
 
 
 def _use_storage_types(model: ir.Model) -> None:
@@ -94,10 +101,11 @@ def _open(model: ir.Model) -> onnxruntime.InferenceSession:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         files.save(model, path, max_embedded_bytes=0)
-        return _attempt(lambda: onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"]))
+        return attempt(lambda: onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"]))
 
 
-def _attempt(call: Callable[[], Any]) -> Any:
+def attempt(call: Callable[[], Any]) -> Any:
+    """Turn ONNX Runtime's errors into CannotRun."""
     try:
         return call()
     # ONNX Runtime's errors share no base class.

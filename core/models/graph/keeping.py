@@ -2,12 +2,13 @@
 
 import difflib
 from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 
 import numpy as np
 import onnx_ir as ir
 
 from core.errors import Refused
-from core.models.conversion import AUTO, SENSITIVE, Conversion, Kept, matches
+from core.models.conversion import AUTO, SENSITIVE, Kept, matches
 from core.models.graph.editing import FLOAT_TYPES, constant_of, name_of, values_in
 from core.models.ranges import FP16_MAX
 
@@ -36,27 +37,35 @@ def named_nodes(model: ir.Model, patterns: Sequence[str]) -> set[str]:
     return named
 
 
-def kept_nodes(model: ir.Model, conversion: Conversion, overflowing: Callable[[], Collection[str]]) -> Kept:
-    """Return the nodes that must stay in FP32.
+class Keeper:
+    """Knows what FP16 cannot hold in one model.
 
     `overflowing` names the tensors that exceed FP16's range on the inputs. It runs the model, so it is called only if
     the answer matters.
     """
-    nodes, named = list(model.graph.all_nodes()), named_nodes(model, conversion.keep_fp32)
-    kept: Kept = {name_of(node): "asked" for node in nodes if node.name in named}
-    if conversion.to != "fp16":
+
+    def __init__(self, model: ir.Model, overflowing: Callable[[], Collection[str]]) -> None:
+        self._nodes, self._overflowing, self._masks = list(model.graph.all_nodes()), overflowing, _mask_tensors(model)
+        self._unfit = {node for node in self._nodes if _has_unfit_weight(node, self._masks)}
+
+    @cached_property
+    def _large(self) -> set[str]:
+        return set(self._overflowing()) - self._masks
+
+    def kept(self, names: Collection[str], *, auto: bool) -> Kept:
+        kept: Kept = {}
+        for node in self._nodes:
+            if node.name in names or node in self._unfit:
+                kept[name_of(node)] = "asked" if node.name in names else "weight"
+            elif node.op_type in _COMPUTE_NOTHING:
+                continue
+            elif auto and any(name_of(value) in self._large for value in (*node.inputs, *node.outputs)):
+                kept[name_of(node)] = "overflow"
+            elif any(
+                value and name_of(value.producer()) in kept and value.name in self._large for value in node.inputs
+            ):
+                kept[name_of(node)] = "follows"
         return kept
-    masks, auto = _mask_tensors(model), AUTO in conversion.keep_fp32
-    for node in nodes:
-        if _has_unfit_weight(node, masks):
-            kept.setdefault(name_of(node), "weight")
-    large = set(overflowing()) - masks if kept or auto else set()
-    for node in (node for node in nodes if node.op_type not in _COMPUTE_NOTHING):
-        if auto and any(name_of(value) in large for value in (*node.inputs, *node.outputs)):
-            kept.setdefault(name_of(node), "overflow")
-        elif any(value and value.name in large and name_of(value.producer()) in kept for value in node.inputs):
-            kept.setdefault(name_of(node), "follows")
-    return kept
 
 
 def _finite_range(tensor: ir.TensorProtocol | None) -> tuple[float, float]:

@@ -19,6 +19,7 @@ def runner(product, version):
 
 TRT8, TRT14, TRT11 = (runner("tensorrt", version) for version in ("10.8.0.43", "10.14.1.48", "11.4.0.106"))
 RTX4, RTX7, ORT = runner("rtx", "1.4.0.76"), runner("rtx", "1.7.1.116"), runner("ort", "1.32.0")
+CACHES = {"calibration.cache": "TRT-8601-EntropyCalibration2\nimages: 3c010a14\n"}
 PLUGINS = {"deform": "/opt/plugins/libdeform.so"}
 
 
@@ -33,7 +34,7 @@ PROFILE = "--minShapes=images:1x3x64x64 --optShapes=images:16x3x64x64 --maxShape
 
 
 def effective(text, on=TRT14, info=DFINE, sample=SAMPLE, values=None):
-    return resolve(parse_flags(text), on, info, sample, values or {}, PLUGINS)
+    return resolve(parse_flags(text), on, info, sample, values or {}, PLUGINS, CACHES)
 
 
 def batches(result, name="images", index=0):
@@ -142,6 +143,7 @@ def test_no_tf32_sets_the_variable_on_rtx_alone():
         ("--fp16 --keepFP32=Exp", TRT14, "--convertGraph"),
         ("--fp16 --bf16", TRT11, "not both"),
         ("--int8", TRT14, "Q/DQ"),
+        ("--quantize=int8 --fp16", TRT11, "stays in FP32"),
         ("--fp16 --bf16", ORT, "not both"),
         ("--memPoolSize=workspace:1", ORT, "--memPoolSize"),
     ],
@@ -284,8 +286,16 @@ def test_each_flags_command_pastes_back_to_the_same_settings(on):
         command = trtexec_command(result, on, "m.onnx")
         text = shell_text(command, result, on, multiline=True)
         assert shlex.split(text.replace("\\\n", ""))[-len(command) :] == command
-        assert effective(text, on).settings == result.settings
+        built = DFINE.replace(precision="quantized") if flag.name == "quantize" else DFINE
+        assert effective(text, on, built).settings == result.settings
         assert Effective.model_validate_json(result.model_dump_json()) == result
         if on is TRT11:
             assert not {"--fp16", "--bf16", "--int8", "--fp8", "--int4", "--best"} & set(command)
     assert honoured > 20
+
+
+@pytest.mark.parametrize(("on", "builder_flags"), [(TRT14, {"INT8": True}), (TRT11, {}), (RTX7, {}), (ORT, {})])
+def test_quantize_converts_the_graph_on_every_runner(on, builder_flags):
+    result = effective("--quantize=int8 --keepFP32=/head/*", on)
+    assert result.conversion == Conversion(to="int8", keep_fp32=("/head/*",))
+    assert (result.settings.builder_flags, result.precision) == (builder_flags, "quantized")

@@ -106,8 +106,8 @@ def test_text_is_read_as_people_paste_it(pasted, canonical):
             "Type `--optShapes=x:2x3,y:2`. That leaves out --pool-limit",
         ),
         (
-            "trtexec --int8 --calib=c --useDLACore=0 --allowGPUFallback --inputIOFormats=int8:dla_hwc4",
-            "--calib cannot.*--useDLACore, --allowGPUFallback cannot.*--inputIOFormats cannot.*trtexec.sh",
+            "trtexec --int8 --calibProfile=1 --useDLACore=0 --allowGPUFallback --inputIOFormats=int8:dla_hwc4",
+            "--calibProfile cannot.*--useDLACore, --allowGPUFallback cannot.*--inputIOFormats cannot.*trtexec.sh",
         ),
         ("--outputIOFormats=fp32:chw,fp16:chw", "--outputIOFormats cannot"),
         ('--shapes="x:${N}x3"', r"\$\{N\}"),
@@ -121,7 +121,7 @@ def test_text_is_read_as_people_paste_it(pasted, canonical):
         ("-quantize_ppg=off", "--setBuildRoute=-quantize_ppg=off"),
         ("trtexec --onnx=a --fp16\ntrtexec --onnx=a --noTF32", "several build commands"),
         ("--workspace=4G", "a number of MiB"),
-        ("--calib=table", "does not calibrate"),
+        ("--optShapesCalib=x:1", "does not run TensorRT's calibrator"),
         ("--builderOptimizationLevel=9", "from -1 to 5, and got 9"),
         ("--shapes", "images:1x3x640x640, and got nothing"),
         ("--shapes=1x3", "entries such as"),
@@ -262,6 +262,7 @@ TEXTS = dict.fromkeys((*table.BOUND_FLAGS, "shapes"), SHAPES) | {
     "tacticSources": signed(table.LIBRARY_SOURCES + table.CONVOLUTION_SOURCES),
     "preview": signed(table.PREVIEWS),
     "setBuildRoute": joined(st.from_regex(r"-[a-z][a-z_:]{0,6}=(on|off|[0-3])", fullmatch=True), " "),
+    "calib": st.sampled_from(["a", "/x/b.cache"]),
     "timingCacheFile": st.sampled_from(["a", "/x/b.cache", "trtexec"]),
     "plugins": joined(st.sampled_from(["a", "/x/libb.so"])),
     "memPoolSize": keyed(
