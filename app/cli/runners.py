@@ -32,7 +32,9 @@ def list_runners(
         return
     table = []
     for row in rows:
-        state = row.installation.via if row.installation else f"no ({megabytes_text(row.entry.download_mb)})"
+        state = f"no ({megabytes_text(row.entry.download_mb)})" if row.entry.download_mb else "no"
+        if found := row.installation:
+            state = found.place if found.ssh else found.via
         names = {"Id": row.runner.id, "Runtime": row.runner.label, "Version": row.runner.version or ""}
         table.append(names | {"Installed": state + (" ✗" if row.problem else "")})
     print_table(table, dim=[index for index, row in enumerate(rows) if not row.installation])
