@@ -7,6 +7,9 @@ from typing import Tuple
 
 import numpy as np
 
+from core.detections.extras import Source
+from core.detections.rotated import gaussian_overlap
+
 Floats = np.ndarray
 Integers = np.ndarray
 Mask = np.ndarray
@@ -31,6 +34,18 @@ class Detections:
     """The range in which the overlap limit lies, if the graph ran NMS itself and so hides the losers."""
     graph_picks_class: bool = False
     """The graph reports only each box's best class, and so hides the runner-up."""
+    places: Integers | None = None
+    """Where each row is in the output. None means in this order."""
+    corners: Floats | None = None
+    """[n, 4, 2] for rotated boxes. `xyxy` then holds the upright boxes around them."""
+    unreadable: int = 0
+    """Rows that were left out for their NaN."""
+    source: Source | None = None
+    """Set where the rows have keypoints, masks or other values."""
+
+    @property
+    def indices(self) -> Integers:
+        return np.arange(len(self)) if self.places is None else self.places
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -41,7 +56,10 @@ class Detections:
 
     def take(self, rows: Integers | Mask) -> Detections:
         """Return some of the rows, without the facts about their selection."""
-        return Detections(self.xyxy[rows], self.scores[rows], self.labels[rows])
+        corners = None if self.corners is None else self.corners[rows]
+        return Detections(
+            self.xyxy[rows], self.scores[rows], self.labels[rows], places=self.indices[rows], corners=corners
+        )
 
 
 def iou(first: Floats, second: Floats) -> Floats:
@@ -64,11 +82,12 @@ def survivors(rows: Detections, iou_limit: float) -> Mask:
     A row is only ever suppressed by a better one, so thresholding afterwards gives the same as thresholding first.
     """
     alive = np.ones(len(rows), bool)
+    shapes, overlap = (rows.xyxy, iou) if rows.corners is None else (rows.corners, gaussian_overlap)
     for label in np.unique(rows.labels):
         waiting = np.flatnonzero(rows.labels == label)
         while len(waiting) > 1:
             best, rest = waiting[0], waiting[1:]
-            beaten = iou(rows.xyxy[best], rows.xyxy[rest]) > iou_limit
+            beaten = overlap(shapes[best], shapes[rest]) > iou_limit
             alive[rest[beaten]] = False
             waiting = rest[~beaten]
     return alive

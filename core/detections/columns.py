@@ -22,6 +22,8 @@ class Columns:
     box: tuple[int, int, int, int] = (0, 1, 2, 3)
     box_form: Literal["corners", "centre", "grid"] = "corners"
     """`grid` is YOLOX's: offsets from a cell, and logarithms of sizes, in strides."""
+    angle: int | None = None
+    """The column that turns a box about its centre, in radians."""
     y_first: bool = False
     units: Literal["px", "norm"] | None = None
     """Pixels of the network's input, or fractions of it. None leaves it to the reference's values."""
@@ -34,8 +36,10 @@ class Columns:
     score_output: str | None = None
     """The tensor in which `score` and `classes` count, if not `output`. Likewise `label_output`."""
     label_output: str | None = None
+    score_row_axis: Literal[1, 2] | None = None
+    """Like `row_axis`, for `score_output`. None means the same."""
     count_output: str | None = None
-    """A tensor that says how many rows of each picture are valid."""
+    """A tensor that says how many rows of each picture are valid, or in a shared table, how many are its own."""
     batch_index: int | None = None
     """The column that names each row's picture, where all pictures share one table."""
 
@@ -52,9 +56,12 @@ class Columns:
     graph_min_score: float | None = None
     graph_picks_class: bool = False
 
+    def row_axis_of(self, name: str) -> int:
+        return self.score_row_axis if self.score_row_axis and name == self.score_output else self.row_axis
+
     def widths(self) -> dict[str, int]:
         """Name the tensors that hold rows, each with the fewest columns it must have."""
-        used = [(self.output, column) for column in (*self.box, self.batch_index)]
+        used = [(self.output, column) for column in (*self.box, self.batch_index, self.angle)]
         used += [(self.score_output or self.output, self.score), (self.label_output or self.output, self.label)]
         if self.classes:
             start, stop = self.classes

@@ -12,7 +12,7 @@ PREFIX = "columns:"
 
 _EXAMPLE = "columns:label,score,x1,y1,x2,y2"
 _CORNERS, _CENTRE = ("x1", "y1", "x2", "y2"), ("cx", "cy", "w", "h")
-_WORDS = (*_CORNERS, *_CENTRE, "score", "label", "batch", "classes")
+_WORDS = (*_CORNERS, *_CENTRE, "score", "label", "batch", "classes", "angle")
 _SWITCHES: dict[str, dict[str, Any]] = {
     "px": {"units": "px"},
     "norm": {"units": "norm"},
@@ -45,7 +45,10 @@ def parse_columns(text: str) -> Columns:
 
 def _checked(columns: Columns) -> Columns:
     start, stop = columns.classes or (0, None)
-    if min(*columns.box, start, columns.score or 0, columns.label or 0, columns.batch_index or 0) < 0:
+    if (
+        min(*columns.box, start, columns.score or 0, columns.label or 0, columns.batch_index or 0, columns.angle or 0)
+        < 0
+    ):
         raise ValueError("column numbers cannot be negative")
     if not all(iou is None or 0 < iou <= 1 for iou in (columns.nms_iou, columns.graph_nms_iou)):
         raise ValueError("nms_iou and graph_nms_iou must be above 0 and at most 1")
@@ -90,6 +93,7 @@ def _place_words(words: str) -> dict[str, Any]:
         "box_form": "centre" if form is _CENTRE else "corners",
         "score": places.get("score"),
         "label": places.get("label"),
+        "angle": places.get("angle"),
         "batch_index": places.get("batch"),
     }
 

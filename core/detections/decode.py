@@ -8,8 +8,10 @@ from typing import Dict, Literal, Mapping, Optional, Tuple
 
 import numpy as np
 
-from core.detections.boxes import Detections, Floats, Integers, Size, survivors
+from core.detections.boxes import Detections, Floats, Integers, Mask, Size, survivors
 from core.detections.columns import Columns
+from core.detections.extras import Extra, Source
+from core.detections.rotated import corners_of, enclosing
 
 Outputs = Mapping[str, np.ndarray]
 Shape = Tuple[Optional[int], ...]
@@ -46,6 +48,16 @@ class Decoder:
     """Outputs that are not read, and whose elements do not move when rows are reordered."""
     class_ids: ClassIds | None = None
     """The numbering that the class count suggests."""
+    extras: tuple[Extra, ...] = ()
+    """Keypoints, masks and other values that follow the rows."""
+    rows_follow_size: bool = False
+    """The number of rows is free only because the input's size is, so it must be the reference's."""
+
+    @property
+    def tells_pictures_apart(self) -> bool:
+        """False for one table without a batch axis, an index or a count."""
+        columns = self.columns
+        return len(self.shapes[columns.output]) == 3 or columns.batch_index is not None or bool(columns.count_output)
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -62,13 +74,16 @@ def decode(decoder: Decoder, outputs: Outputs, batch: int, size: Size) -> list[D
     _check_shapes(decoder, outputs, batch)
     columns = decoder.columns
     with np.errstate(all="ignore"):
-        return [_decode_picture(columns, _tables(columns, outputs, position), size) for position in range(batch)]
+        pictures = [_decode_picture(columns, *_tables(columns, outputs, position), size) for position in range(batch)]
+    if decoder.extras:
+        return [replace(rows, source=Source(decoder.extras, outputs, at)) for at, rows in enumerate(pictures)]
+    return pictures
 
 
 def _check_shapes(decoder: Decoder, outputs: Outputs, batch: int) -> None:
     columns = decoder.columns
     for name, expected in decoder.shapes.items():
-        if len(decoder.shapes[columns.output]) == 3:
+        if len(decoder.shapes[columns.output]) == 3 or name == columns.count_output:
             expected = (batch, *expected[1:])
         if name not in outputs:
             raise Undecodable(f"The output {name} is missing; it should have the shape {spell_shape(expected)}.")
@@ -76,14 +91,18 @@ def _check_shapes(decoder: Decoder, outputs: Outputs, batch: int) -> None:
         if len(shape) != len(expected) or any(want not in (None, got) for want, got in zip(expected, shape)):
             raise _wrong_shape(name, shape, expected)
     boxes = outputs[columns.output]
-    if boxes.ndim == 2 and columns.batch_index is None and batch != 1:
+    if not decoder.tells_pictures_apart and batch != 1:
         raise _wrong_shape(columns.output, boxes.shape, (batch, *boxes.shape))
     rows = as_rows(columns, outputs, columns.output).shape[-2]
     for name, width in columns.widths().items():
         *leading, found_rows, found_width = as_rows(columns, outputs, name).shape
         if found_rows != rows or found_width < width:
-            wanted = (rows, max(width, found_width))[:: -1 if columns.row_axis == 2 else 1]
+            wanted = (rows, max(width, found_width))[:: -1 if columns.row_axis_of(name) == 2 else 1]
             raise _wrong_shape(name, outputs[name].shape, (*leading, *wanted)[: outputs[name].ndim])
+    for extra in decoder.extras:
+        shape = outputs[extra.output].shape
+        if shape[extra.axis] != rows:
+            raise _wrong_shape(extra.output, shape, (*shape[: extra.axis], rows, *shape[extra.axis + 1 :]))
 
 
 def strides_for(cells: int | None, size: Size) -> tuple[int, ...] | None:
@@ -109,28 +128,37 @@ def as_rows(columns: Columns, outputs: Outputs, name: str) -> np.ndarray:
     tensor = outputs[name]
     if tensor.ndim < outputs[columns.output].ndim:
         return tensor[..., None]
-    return tensor.swapaxes(-1, -2) if columns.row_axis == 2 else tensor
+    return tensor.swapaxes(-1, -2) if columns.row_axis_of(name) == 2 else tensor
 
 
-def _tables(columns: Columns, outputs: Outputs, position: int) -> Tables:
+def _tables(columns: Columns, outputs: Outputs, position: int) -> tuple[Tables, Integers]:
+    """Return one picture's rows, and where they are in the outputs."""
     tables = {name: as_rows(columns, outputs, name) for name in columns.widths()}
-    if columns.batch_index is not None:
-        own = tables[columns.output][:, columns.batch_index] == position
-        return {name: table[own] for name, table in tables.items()}
-    if tables[columns.output].ndim == 3:
+    is_shared = tables[columns.output].ndim == 2
+    if not is_shared:
         tables = {name: table[position] for name, table in tables.items()}
-    if columns.count_output:
-        counts = outputs[columns.count_output].ravel()
-        count = float(counts[position]) if position < len(counts) else 0
+    length = len(tables[columns.output])
+    own: slice | Integers = slice(None)
+    if columns.batch_index is not None:
+        own = np.flatnonzero(tables[columns.output][:, columns.batch_index] == position)
+    elif columns.count_output:
+        counts = np.asarray(outputs[columns.count_output], np.float64).ravel()
+        start = counts[:position].sum() if is_shared else 0
+        stop = start + (counts[position] if position < len(counts) else 0)
         # Clipping an impossible count would let it pass for a right one.
-        valid = int(count) if 0 <= count <= len(tables[columns.output]) else 0
-        tables = {name: table[:valid] for name, table in tables.items()}
-    return tables
+        own = slice(int(start), int(stop)) if 0 <= start <= stop <= length else slice(0)
+    return {name: table[own] for name, table in tables.items()}, np.arange(length)[own]
 
 
-def _decode_picture(columns: Columns, tables: Tables, size: Size) -> Detections:
-    xyxy = _boxes(columns, tables[columns.output], size)
+def _decode_picture(columns: Columns, tables: Tables, places: Integers, size: Size) -> Detections:
+    xyxy, corners = _boxes(columns, tables[columns.output], size), None
+    if columns.angle is not None:
+        corners = corners_of(xyxy, np.asarray(tables[columns.output][:, columns.angle], np.float64))
+        xyxy, corners = enclosing(corners), np.clip(corners, -_MAX_MAGNITUDE, _MAX_MAGNITUDE)
     scores = _scores(columns, tables[columns.score_output or columns.output])
+    unreadable = np.isnan(scores).any(axis=1) | np.isnan(xyxy).any(axis=1)
+    if columns.label is not None:
+        unreadable |= np.isnan(tables[columns.label_output or columns.output][:, columns.label])
     scores[~(np.isfinite(scores) & np.isfinite(xyxy).all(axis=1, keepdims=True))] = -np.inf
     xyxy = np.clip(xyxy, -_MAX_MAGNITUDE, _MAX_MAGNITUDE)
     if not scores.size:
@@ -143,11 +171,12 @@ def _decode_picture(columns: Columns, tables: Tables, size: Size) -> Detections:
     labels = classes
     if columns.label is not None:
         labels = _labels(tables[columns.label_output or columns.output][rows, columns.label])
-    found = Detections(xyxy[rows], np.clip(scores[rows, classes], -_MAX_MAGNITUDE, _MAX_MAGNITUDE), labels)
+    best = np.clip(scores[rows, classes], -_MAX_MAGNITUDE, _MAX_MAGNITUDE)
+    found = Detections(
+        xyxy[rows], best, labels, places=places[rows], corners=None if corners is None else corners[rows]
+    )
     alive = survivors(found, columns.nms_iou) if columns.nms_iou else np.ones(len(found), bool)
-    dropped = found.take(~alive)
-    if not columns.every_class:
-        dropped = _with_runners_up(dropped, found.xyxy, scores[rows])
+    dropped = found.take(~alive) if columns.every_class else _with_runners_up(found, ~alive, scores[rows])
     known_iou = (columns.graph_nms_iou, columns.graph_nms_iou) if columns.graph_nms_iou else _USUAL_GRAPH_NMS_IOU
     return replace(
         found.take(alive),
@@ -155,6 +184,7 @@ def _decode_picture(columns: Columns, tables: Tables, size: Size) -> Detections:
         dropped=dropped,
         graph_nms_iou=known_iou if columns.graph_nms else None,
         graph_picks_class=columns.graph_picks_class,
+        unreadable=int(unreadable.sum()),
     )
 
 
@@ -214,14 +244,14 @@ def _labels(column: np.ndarray) -> Integers:
     return np.where(are_ids, values, -1).astype(np.int64)
 
 
-def _with_runners_up(dropped: Detections, xyxy: Floats, scores: Floats) -> Detections:
+def _with_runners_up(found: Detections, dropped: Mask, scores: Floats) -> Detections:
     classes = np.argsort(-scores, axis=1, kind="stable")[:, 1:_CLASSES_KEPT]
     values = np.take_along_axis(scores, classes, axis=1)
     rows, ranks = np.nonzero(values >= SCORE_FLOOR)
-    return Detections(
-        np.concatenate([dropped.xyxy, xyxy[rows]]),
-        np.concatenate([dropped.scores, np.minimum(values[rows, ranks], _MAX_MAGNITUDE)]),
-        np.concatenate([dropped.labels, classes[rows, ranks]]),
+    return replace(
+        found.take(np.concatenate([np.flatnonzero(dropped), rows])),
+        scores=np.concatenate([found.scores[dropped], np.minimum(values[rows, ranks], _MAX_MAGNITUDE)]),
+        labels=np.concatenate([found.labels[dropped], classes[rows, ranks]]),
     )
 
 

@@ -90,9 +90,29 @@ class Evidence:
         # The first few pictures say enough, and a raw head is large.
         tensor = tensor[:4] if tensor.ndim == 3 else tensor
         tensor = tensor.swapaxes(-1, -2) if row_axis == 2 else tensor
+        if tensor.ndim == 3 and row_axis == 1 and (count := self.count_for(name)) in self.outputs:
+            tensor = tensor[np.arange(tensor.shape[1]) < self.outputs[count or ""].reshape(-1, 1)[:4]]
         table = np.asarray(tensor, np.float64).reshape(-1, tensor.shape[-1])
-        table = table[np.isfinite(table).all(axis=1) & table.any(axis=1)]
+        table = table[np.isfinite(table).all(axis=1) & table.any(axis=1) & (table != -1).any(axis=1)]
         return table if len(table) else None
+
+    def count_for(self, name: str) -> str | None:
+        """Find the output that counts the valid rows of [batch, rows, columns]: by its name, or by the padding."""
+        batch, table = self.dim(name, 0), self.outputs.get(name)
+        for other in [*self.find(batch), *self.find(batch, 1)]:
+            counts = self.outputs.get(other)
+            if (
+                counts is not None
+                and not ((counts % 1 == 0) & (counts >= 0) & (counts <= (self.dim(name, 1) or 0))).all()
+            ):
+                continue
+            if re.search(r"num_?(det|pred|box|obj|valid)|count|^num$|valid", other, re.I):
+                return other
+            if counts is not None and table is not None and counts.any():
+                filled = (table != table[..., :1]).any(axis=2).sum(axis=1)
+                if np.array_equal(filled, counts.ravel()):
+                    return other
+        return None
 
     def units(self, columns: Columns) -> Literal["px", "norm"] | None:
         """Tell pixels from fractions by the boxes' values. Fractions can stray a little outside 0..1."""

@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from core.detections.background import background_shift
 from core.detections.boxes import Detections, Size
-from core.detections.pairs import Kind, Pair, pair_up
+from core.detections.pairs import pair_up
+from core.detections.records import Kind, Pair
 from core.detections.tolerances import MAX_CUT_OFF, MAX_PRESUMED_TIES, TYPICAL_MIN_PAIRS, DetectionTolerance
 from core.verdict_order import OutputVerdict, rank
 from core.wording import counted
@@ -20,8 +22,12 @@ _FAULTS: dict[Kind, str] = {
     "duplicated": "duplicates {detections}",
     "relabelled": "relabels {count:,}{of_total}",
     "moved": "moves {count:,}{of_total}",
+    "turned": "turns {count:,}{of_total}",
     "shifted": "shifts the score of {count:,}{of_total}",
+    "keypoints moved": "moves the keypoints of {count:,}{of_total}",
+    "mask changed": "changes the mask of {count:,}{of_total}",
 }
+BACKGROUND_WRONG = 0.15
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,8 @@ class DetectionReport(Tally):
     """The best finite score, before the threshold."""
     pictures: tuple[PictureReport, ...]
     """Worst first."""
+    sample_name: str | None = None
+    """The worst picture, where there are several and something differs."""
 
 
 def judge_detections(
@@ -62,8 +70,13 @@ def judge_detections(
     threshold: float,
     tolerance: DetectionTolerance,
     size: Size,
+    names: Sequence[str] = (),
+    paired: Sequence[list[Pair]] | None = None,
 ) -> DetectionReport:
-    """Judge a cell's pictures against the reference's, which come in the same order."""
+    """Judge a cell's pictures against the reference's, which come in the same order.
+
+    `paired` is what `pair_up` gives for each picture, if the caller has that already.
+    """
 
     def tally(pairs: list[Pair], ours: Sequence[Detections], theirs: Sequence[Detections]) -> tuple[Tally, str]:
         """Count the pairs of some pictures, and return the finding too."""
@@ -76,21 +89,33 @@ def judge_detections(
     pictures: list[PictureReport] = []
     findings: list[str] = []
     for index, (reference, candidate) in enumerate(zip(references, candidates)):
-        pairs = pair_up(reference, candidate, threshold, tolerance, size)
+        pairs = paired[index] if paired else pair_up(reference, candidate, threshold, tolerance, size)
         everything += pairs
         found, finding = tally(pairs, [reference], [candidate])
+        shift = background_shift(reference, candidate, threshold)
+        verdict: OutputVerdict = "wrong" if abs(shift) >= BACKGROUND_WRONG else "drift"
+        if abs(shift) > tolerance.typical_score_wrong and _picture_rank(verdict) < _picture_rank(found.verdict):
+            found = replace(found, verdict=verdict)
+            finding = f"{'raises' if shift > 0 else 'lowers'} the scores below the threshold by about {abs(shift):.2f}"
         pictures.append(PictureReport(index=index, **vars(found)))
         findings.append(finding)
     pictures.sort(key=_badness)
 
     found, finding = tally(everything, references, candidates)
     # A fault in one position of a batch must not vanish in the median of all.
-    if pictures and _picture_rank((worst := pictures[0]).verdict) < _picture_rank(found.verdict):
-        found = replace(found, verdict=worst.verdict)
-        finding = f"{findings[worst.index]} in picture {worst.index + 1}"
+    worst = pictures[0] if pictures else None
+    order = _picture_rank if everything else rank
+    if worst and order(worst.verdict) < order(found.verdict):
+        found, finding = replace(found, verdict=worst.verdict), findings[worst.index]
     max_score = _max_score(candidates)
     reason = _reason(found.verdict, finding, threshold, _max_score(references), max_score)
-    return DetectionReport(**vars(found), finding=finding, reason=reason, max_score=max_score, pictures=tuple(pictures))
+    name = None
+    if worst and len(pictures) > 1 and found.verdict in ("wrong", "drift"):
+        name = names[worst.index] if names else f"picture {worst.index + 1}"
+        finding, reason = f"{finding} (worst: {name})", f"{reason} The worst is {name}."
+    return DetectionReport(
+        **vars(found), finding=finding, reason=reason, max_score=max_score, pictures=tuple(pictures), sample_name=name
+    )
 
 
 def count_detections(pictures: Sequence[Detections], threshold: float) -> int:

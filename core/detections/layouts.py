@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from core.detections.columns import Columns
 from core.detections.decode import ClassIds
 from core.detections.evidence import Evidence
-from core.detections.families import grids, split, tables
+from core.detections.families import common, grids, rotated, split, tables
 
 BY_HAND = "columns"
 """The layout's name in a decoder whose columns the user mapped."""
@@ -36,7 +36,7 @@ LAYOUTS: Mapping[str, Layout] = {
         split.tf_ssd, split.is_tf_ssd, "coco91",
     ),
     "efficient-nms": Layout(
-        "EfficientNMS plugin", "a count, boxes [B, K, 4], scores and classes [B, K]", "yolo",
+        "EfficientNMS, BatchedNMS or YOLO-NAS", "a count, boxes [B, K, 4], scores and classes [B, K]", "yolo",
         split.efficient_nms, split.is_efficient_nms,
     ),
     "mmdeploy": Layout(
@@ -67,6 +67,10 @@ LAYOUTS: Mapping[str, Layout] = {
         "DeepStream-Yolo, three outputs", "boxes [B, A, 4], scores and classes [B, A, 1]", "deepstream",
         split.deepstream_split, split.is_deepstream_split,
     ),
+    "boxes-and-scores": Layout(
+        "Boxes beside class scores", "boxes [B, A, 4] and scores [B, A, C], either of them transposed", "stretch",
+        common.boxes_and_scores, common.is_boxes_and_scores,
+    ),
     "deepstream": Layout(
         "DeepStream-Yolo", "one output [B, rows, 6]", "deepstream",
         tables.deepstream, tables.is_deepstream,
@@ -82,6 +86,14 @@ LAYOUTS: Mapping[str, Layout] = {
     "ultralytics-rtdetr-raw": Layout(
         "Ultralytics RT-DETR, a score a class", "one output [B, Q, 4+C]", "stretch",
         tables.rtdetr_classes, tables.is_rtdetr_classes,
+    ),
+    "yolo-obb-raw": Layout(
+        "YOLO with rotated boxes, raw", "one output [B, 4+C+1, A]", "yolo",
+        rotated.raw, rotated.is_raw,
+    ),
+    "yolo-obb": Layout(
+        "YOLO with rotated boxes", "one output [B, K, 7]", "yolo",
+        rotated.selected, rotated.is_selected,
     ),
     "yolov8": Layout(
         "YOLOv8, 11 or 26, raw", "one output [B, 4+C, A]", "yolo",
@@ -110,6 +122,10 @@ LAYOUTS: Mapping[str, Layout] = {
     "yolox-decoded": Layout(
         "YOLOX, decoded in the graph", "one output [B, A, 5+C]", "yolox",
         grids.yolox_decoded, grids.is_yolox_decoded,
+    ),
+    "flat-rows": Layout(
+        "One table for all pictures", "a table [n, 6] or [n, 7], and perhaps a count", "stretch",
+        common.flat_rows, common.is_flat_rows,
     ),
 }  # fmt: skip
 

@@ -4,44 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
 from core.detections import tolerances as limits
 from core.detections.assignment import best_assignment
 from core.detections.boxes import Detections, Floats, Mask, Size, iou
+from core.detections.following import judge_extras
+from core.detections.records import Grade, Kind, Pair, Row
+from core.detections.rotated import corner_error, gaussian_overlap, is_only_turned, rotated_iou
 from core.detections.tolerances import EPSILON, DetectionTolerance
 from core.verdict_order import rank
-
-Kind = Literal["same", "lost", "invented", "duplicated", "moved", "relabelled", "shifted", "borderline"]
-Grade = Literal["match", "drift", "wrong"]
-Excuse = Literal["cut", "tie", "presumed-tie"]
-
-
-@dataclass(frozen=True)
-class Row:
-    """One side of a pair. Its score may be below the threshold."""
-
-    label: int
-    score: float
-    xyxy: tuple[float, float, float, float]
-
-
-@dataclass(frozen=True)
-class Pair:
-    """A detection and its counterpart, if it has one."""
-
-    kind: Kind
-    verdict: Grade
-    """`moved` and `shifted` are `drift` when slight, and `wrong` otherwise."""
-    reference: Row | None
-    candidate: Row | None
-    iou: float | None = None
-    box_error: float | None = None
-    """The largest move of an edge beyond rounding, as a share of the box's side."""
-    excuse: Excuse | None = None
-    """Why a difference is harmless: a score limit or top-K, or a tie in NMS or between classes, seen or presumed."""
 
 
 def pair_up(
@@ -55,6 +28,9 @@ def pair_up(
     # Ties are presumed only in a picture that has no other fault.
     if all(pair.verdict != "wrong" for pair in presumed):
         pairs = presumed
+    if reference.unreadable > candidate.unreadable:
+        pairs = [picture.leave_unchecked(pair) for pair in pairs]
+    pairs = judge_extras(pairs, reference, candidate, tolerance, size)
     return sorted(pairs, key=lambda pair: (rank(pair.verdict), -_best_score(pair)))
 
 
@@ -63,7 +39,13 @@ def _best_score(pair: Pair) -> float:
 
 
 def _row(rows: Detections, index: int) -> Row:
-    return Row(label=int(rows.labels[index]), score=float(rows.scores[index]), xyxy=tuple(rows.xyxy[index].tolist()))
+    return Row(
+        label=int(rows.labels[index]),
+        score=float(rows.scores[index]),
+        xyxy=tuple(rows.xyxy[index].tolist()),
+        index=int(rows.indices[index]),
+        corners=None if rows.corners is None else tuple(map(tuple, rows.corners[index].tolist())),
+    )
 
 
 @dataclass(frozen=True)
@@ -87,6 +69,10 @@ class _Picture:
         detections = ours_on[:, None].astype(np.int8) + theirs_on[None]
         # Weighing by detections explained keeps two half-matches with weak rows from beating one whole match.
         worth = detections * (1 + overlap - np.minimum(gap, 1) / 2)
+        if ours.corners is not None and theirs.corners is not None:
+            # Boxes that cross have the same upright box around them.
+            i, j = np.nonzero((overlap >= limits.MOVED_IOU) & (detections > 0))
+            worth[i, j] += gaussian_overlap(ours.corners[i], theirs.corners[j])
         ours_free, theirs_free = np.ones(len(ours), bool), np.ones(len(theirs), bool)
         for allowed in (
             same_label & same_place & (detections > 0) & (gap < self.tolerance.score_wrong - EPSILON),
@@ -95,9 +81,9 @@ class _Picture:
             same_label & (overlap >= limits.MOVED_IOU) & (detections == 2),
             same_label & same_place & (detections == 1),
         ):
-            for i, j in _best_matching(allowed & ours_free[:, None] & theirs_free[None], worth):
-                ours_free[i] = theirs_free[j] = False
-                yield _row(ours, i), _row(theirs, j)
+            for our, their in _best_matching(allowed & ours_free[:, None] & theirs_free[None], worth):
+                ours_free[our] = theirs_free[their] = False
+                yield _row(ours, our), _row(theirs, their)
         yield from ((_row(ours, i), None) for i in np.flatnonzero(ours_on & ours_free).tolist())
         yield from ((None, _row(theirs, j)) for j in np.flatnonzero(theirs_on & theirs_free).tolist())
 
@@ -105,10 +91,12 @@ class _Picture:
         """Classify a pair without looking for a harmless explanation."""
         if ours is None or theirs is None:
             return Pair(kind=self._one_sided(ours, theirs), verdict="wrong", reference=ours, candidate=theirs)
-        first, second = np.array(ours.xyxy), np.array(theirs.xyxy)
-        error = float(self._box_error(first, second))
+        first, second = (np.array(row.corners or row.xyxy) for row in (ours, theirs))
+        error = float(self._box_error(ours, second))
         kind, verdict = self._classify(ours, theirs, error)
-        overlap = float(iou(first, second))
+        overlap = rotated_iou(first, second) if ours.corners else float(iou(first, second))
+        if kind == "moved" and ours.corners and is_only_turned(first, second, self.tolerance.rounding * self.side_px):
+            kind = "turned"
         return Pair(kind=kind, verdict=verdict, reference=ours, candidate=theirs, iou=overlap, box_error=error)
 
     def _classify(self, ours: Row, theirs: Row, box_error: float) -> tuple[Kind, Grade]:
@@ -138,7 +126,7 @@ class _Picture:
         grades = [self._grade_dropped(row, dropped) for row, dropped in sides if row and self._detected(row)]
         if "wrong" in grades:
             return pair
-        if grades == ["match", "match"] and pair.kind == "moved":
+        if grades == ["match", "match"] and pair.kind in ("moved", "turned"):
             return replace(pair, kind="same", verdict="match", box_error=0.0, excuse="tie")
         return replace(pair, kind="borderline", verdict="drift", excuse="tie") if pair.verdict == "wrong" else pair
 
@@ -147,7 +135,8 @@ class _Picture:
         if dropped is None:
             return "wrong"
         rivals, tolerance = dropped.take(dropped.labels == row.label), self.tolerance
-        gap, error = np.abs(rivals.scores - row.score), self._box_error(np.array(row.xyxy), rivals.xyxy)
+        gap = np.abs(rivals.scores - row.score)
+        error = self._box_error(row, rivals.xyxy if rivals.corners is None else rivals.corners)
         if ((gap <= tolerance.score_same + EPSILON) & (error <= tolerance.box_same)).any():
             return "match"
         is_near = (gap < tolerance.score_wrong - EPSILON) & (error < tolerance.typical_box_wrong)
@@ -155,7 +144,7 @@ class _Picture:
 
     def presume_harmless(self, pair: Pair) -> Pair:
         """Excuse a fault that a small move would explain, where the graph hides the rows that would prove it."""
-        if pair.verdict != "wrong":
+        if pair.verdict != "wrong" or pair.kind == "turned":
             return pair
         ours, theirs = pair.reference, pair.candidate
         sides = ((ours, self.reference, self.candidate), (theirs, self.candidate, self.reference))
@@ -171,6 +160,12 @@ class _Picture:
         else:
             is_tie = pair.kind != "shifted" and all(self._could_be_suppressed(*side) for side in detected)
         return replace(pair, kind="borderline", verdict="drift", excuse="presumed-tie") if is_tie else pair
+
+    def leave_unchecked(self, pair: Pair) -> Pair:
+        """Excuse a detection that may be right, since its counterpart may be among the reference's rows with NaN."""
+        if pair.verdict == "wrong" and self._detected(pair.candidate):
+            return replace(pair, kind="unchecked", verdict="drift", excuse="reference-nan")
+        return pair
 
     def _could_be_class_tie(self, ours: Row, theirs: Row, box_error: float) -> bool:
         return (
@@ -192,7 +187,7 @@ class _Picture:
         return bool(survived and (self._overlaps_in_class(row, rivals) >= lowest - limits.NMS_IOU_MARGIN).any())
 
     def _detected(self, row: Row | None) -> bool:
-        return row is not None and row.score >= self.threshold and row.score > 0
+        return row is not None and row.detected(self.threshold)
 
     def _overlaps_in_class(self, row: Row, rows: Detections) -> Floats:
         return iou(np.array(row.xyxy), rows.xyxy[(rows.labels == row.label) & rows.detected(self.threshold)])
@@ -213,8 +208,12 @@ class _Picture:
 
         return iou(grown(first), grown(second))
 
-    def _box_error(self, ours: Floats, theirs: Floats) -> Floats:
+    def _box_error(self, row: Row, theirs: Floats) -> Floats:
+        """`theirs` holds upright boxes, or corners if the row has them."""
+        ours = np.array(row.xyxy)
         rounding = self._rounding_px(ours)
+        if row.corners:
+            return corner_error(np.array(row.corners), theirs, float(rounding[0]))
         sides = np.tile(np.abs(ours[2:] - ours[:2]) + 2 * rounding, 2)
         error: Floats = (np.maximum(np.abs(theirs - ours) - rounding, 0) / sides).max(axis=-1)
         return error

@@ -9,7 +9,9 @@ from core.detections.columns import Columns
 from core.detections.columns_text import PREFIX, parse_columns
 from core.detections.decode import ClassIds, Decoder, Outputs, Shape, as_rows, spell_shape, strides_for
 from core.detections.evidence import Evidence, declared_shape
+from core.detections.extras import Extra
 from core.detections.families.tables import is_ultralytics_rtdetr
+from core.detections.find_extras import find_extras
 from core.detections.layouts import BY_HAND, LAYOUTS
 from core.errors import Refused
 from core.models.info import ModelInfo
@@ -123,7 +125,7 @@ def _why_unfit(seen: Evidence, columns: Columns) -> str | None:
         shape = shapes[name]
         if len(shape) == rank - 1:
             shape = (*shape, 1)
-        elif columns.row_axis == 2:
+        elif columns.row_axis_of(name) == 2:
             shape = (*shape[:-2], *shape[:-3:-1])
         if len(shape) != rank or (None not in (rows, shape[-2]) and shape[-2] != rows):
             return f"it needs one row of {name} for each box"
@@ -169,18 +171,28 @@ def _shapes(seen: Evidence, columns: Columns) -> dict[str, Shape]:
 def _decoder(layout: str, reason: str, columns: Columns, seen: Evidence) -> Decoder:
     usually_fractions = layout in ("dfine-fused", "ultralytics-rtdetr") or columns.y_first
     columns = replace(columns, units=columns.units or seen.units(columns) or ("norm" if usually_fractions else "px"))
-    shapes = _expected_shapes(seen, columns)
+    is_padded = columns.label is not None and columns.row_axis == 1 and len(seen.shapes[columns.output] or ()) == 3
+    if is_padded and not columns.count_output and (count := seen.count_for(columns.output)) not in columns.widths():
+        columns = replace(columns, count_output=count, graph_nms=columns.graph_nms or bool(count))
+    extras = find_extras(seen, columns)
+    picture = declared_shape(seen.picture) if seen.picture else None
+    rows_follow_size = bool(columns.nms_iou and picture and None in picture[1:])
+    shapes = _expected_shapes(seen, columns, extras, rows_follow_size=rows_follow_size)
     return Decoder(
         layout=layout,
         reason=reason,
         columns=columns,
         shapes=shapes,
-        positional=tuple(name for name in seen.shapes if name not in shapes and _keeps_its_order(seen, columns, name)),
+        positional=tuple(name for name in seen.shapes if name not in shapes),
         class_ids=_class_ids(seen, columns, LAYOUTS[layout].class_ids if layout in LAYOUTS else "coco80"),
+        extras=extras,
+        rows_follow_size=rows_follow_size,
     )
 
 
-def _expected_shapes(seen: Evidence, columns: Columns) -> dict[str, Shape]:
+def _expected_shapes(
+    seen: Evidence, columns: Columns, extras: tuple[Extra, ...], *, rows_follow_size: bool
+) -> dict[str, Shape]:
     """Free the batch, and the number of rows where it depends on the picture."""
     shapes = _shapes(seen, columns)
     rank = len(shapes[columns.output])
@@ -189,33 +201,27 @@ def _expected_shapes(seen: Evidence, columns: Columns) -> dict[str, Shape]:
     rows_vary = declared != (*(declared or ())[:row_axis], seen.row_count(columns), *(declared or ())[row_axis + 1 :])
     # Exporters often leave the rows unnamed or symbolic where only the input's size decides them.
     may_select_rows = rank == 2 or columns.graph_nms or seen.uses(_SELECTS_BY_VALUE)
-    rows_vary = rows_vary and (may_select_rows or columns.output not in seen.outputs)
+    rows_vary = rows_vary and (may_select_rows or rows_follow_size or columns.output not in seen.outputs)
     expected: dict[str, Shape] = {}
     for name, shape in shapes.items():
         free = {0} if rank == 3 else set()
         if rows_vary and columns.box_form != "grid":
-            free.add(row_axis if len(shape) == rank else rank - 2)
+            free.add(rank - 1 if len(shape) == rank and columns.row_axis_of(name) == 2 else rank - 2)
         expected[name] = tuple(None if axis in free else size for axis, size in enumerate(shape))
+    for extra in extras:
+        if extra.start is None:
+            # The judge holds the other axes against the reference's, picture by picture.
+            expected[extra.output] = (None,) * len(seen.shapes[extra.output] or ())
     if columns.count_output:
         expected[columns.count_output] = (None, 1)[: len(seen.shapes[columns.count_output] or (None, 1))]
     return expected
 
 
-def _keeps_its_order(seen: Evidence, columns: Columns, name: str) -> bool:
-    """An output with an axis as long as the rows follows them, unless the rows are the cells of a grid."""
-    shape, rows = seen.shapes[name], seen.row_count(columns)
-    if columns.nms_iou:
-        return True
-    if shape is None or rows is None:
-        return False
-    inner = shape[1:3] if len(seen.shapes[columns.output] or ()) == 3 else shape[:1]
-    return rows not in inner and None not in inner[:1]
-
-
 def _class_ids(seen: Evidence, columns: Columns, usual: ClassIds) -> ClassIds | None:
     if columns.classes:
         start, stop = columns.classes
-        stop = stop or seen.dim(columns.score_output or columns.output, -2 if columns.row_axis == 2 else -1) or 0
+        name = columns.score_output or columns.output
+        stop = stop or seen.dim(name, -2 if columns.row_axis_of(name) == 2 else -1) or 0
         return _COCO_BY_CLASS_COUNT.get(stop - start - (columns.activation == "softmax"))
     if columns.label is None or (tensor := seen.outputs.get(columns.label_output or columns.output)) is None:
         return None

@@ -14,7 +14,7 @@ from core.flags.effective import NotApplicable, resolve
 from core.flags.parse import FlagSet
 from core.logs.explain import signatures
 from core.records import Cell
-from core.verdicts.outputs import task_of, tolerances_of
+from core.verdicts.outputs import tolerances_of, whole_task
 
 ROOT = Path(__file__).parents[2]
 REPRODUCER = Path(__file__).parent / "reproducer" / "reproduce.py"
@@ -53,7 +53,7 @@ def reproducer_plan(contents: Contents) -> Json:
             {name: contents.input_path((index,), name, "npy") for name in sample.tensors}
             for index, sample in enumerate(inputs.samples if contents.with_inputs else ())
         ],
-        "task": comparison.model and asdict(task_of(comparison, decoder)),
+        "task": comparison.model and asdict(whole_task(contents.home.files, comparison, decoder)),
         "setup_errors": [(s.pattern.pattern, s.pattern.flags) for s in signatures() if s.blames == "setup"],
         "cases": list(filter(None, cases)),
     }

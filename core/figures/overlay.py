@@ -1,4 +1,4 @@
-"""Draws labelled boxes on a picture."""
+"""Draws labelled boxes on a picture, with their keypoints and masks."""
 
 import functools
 import itertools
@@ -6,12 +6,23 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 COLOURS = {"match": "#12a150", "drift": "#d98a00", "wrong": "#e5283a"}
 DASH_PX = 8
 MAX_LABEL_LENGTH = 40
 MAX_ASPECT = 2
+MASK_OPACITY = 100
+
+Point = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Region:
+    """A mask, as a black and white image that is stretched over a part of the picture."""
+
+    image: Image.Image
+    xyxy: tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
@@ -20,6 +31,10 @@ class Box:
     label: str
     verdict: str
     dashed: bool = False
+    corners: Sequence[Point] = ()
+    """Of a rotated box, which is drawn in place of the upright one."""
+    keypoints: Sequence[Point] = ()
+    mask: Region | None = None
 
 
 @functools.cache
@@ -36,16 +51,32 @@ def draw_boxes(picture: Image.Image, boxes: Sequence[Box], width: int) -> Image.
     scale = min(width / picture.width, MAX_ASPECT * width / picture.height)
     image = picture.resize((max(1, round(picture.width * scale)), max(1, round(picture.height * scale))))
     draw, stroke, font = ImageDraw.Draw(image), max(2, width // 260), _font(max(11, width // 40))
+    for box in boxes:
+        if box.mask:
+            _shade(image, box.mask, scale, COLOURS[box.verdict], outline_only=box.dashed)
+
+    def near(point: Point) -> Point:
+        """Keep a wild point close enough for drawing."""
+        x, y = (min(max(value * scale, -2 * width), 4 * width) for value in point)
+        return x, y
+
     placed = []
     for box in boxes:
         # A faulty engine's boxes can be inside out, or far outside the picture.
         x1, x2 = sorted(min(max(x * scale, 0), image.width - 1) for x in box.xyxy[0::2])
         y1, y2 = sorted(min(max(y * scale, 0), image.height - 1) for y in box.xyxy[1::2])
-        placed.append((x1, y1))
+        corners = [near(corner) for corner in box.corners] or [(x1, y1), (x2, y1), (x2, y2), (x1, y2)]
+        placed.append(min(corners, key=lambda corner: corner[1]))
+        colour = COLOURS[box.verdict]
         if box.dashed:
-            _dashes(draw, [(x1, y1), (x2, y1), (x2, y2), (x1, y2), (x1, y1)], COLOURS[box.verdict], stroke)
+            _dashes(draw, [*corners, corners[0]], colour, stroke)
+        elif box.corners:
+            draw.line([*corners, *corners[:2]], colour, stroke, joint="curve")
         else:
-            draw.rectangle((x1, y1, x2, y2), outline=COLOURS[box.verdict], width=stroke)
+            draw.rectangle((x1, y1, x2, y2), outline=colour, width=stroke)
+        for point in box.keypoints:
+            fill, edge = (None, colour) if box.dashed else (colour, "white")
+            draw.circle(near(point), 2 * stroke, fill=fill, outline=edge)
     for box, (x, y) in zip(boxes, placed, strict=True):
         if label := " ".join(box.label.split())[:MAX_LABEL_LENGTH]:
             length, height = draw.textlength(label, font) + 3 * stroke, font.getbbox("Ag")[3] + stroke
@@ -53,6 +84,17 @@ def draw_boxes(picture: Image.Image, boxes: Sequence[Box], width: int) -> Image.
             draw.rectangle((x, y, x + length, y + height), fill=COLOURS[box.verdict])
             draw.text((x + 1.5 * stroke, y), label, fill="white", font=font)
     return image
+
+
+def _shade(image: Image.Image, mask: Region, scale: float, colour: str, *, outline_only: bool) -> None:
+    x1, y1, x2, y2 = (edge * scale for edge in mask.xyxy)
+    if x2 - x1 < 1 or y2 - y1 < 1:
+        return
+    across, down = mask.image.width / (x2 - x1), mask.image.height / (y2 - y1)
+    stretch = (across, 0, -x1 * across, 0, down, -y1 * down)
+    alpha = mask.image.transform(image.size, Image.Transform.AFFINE, stretch, Image.Resampling.BILINEAR)
+    alpha = alpha.point([0] * 128 + [255 if outline_only else MASK_OPACITY] * 128)
+    image.paste(colour, mask=alpha.filter(ImageFilter.FIND_EDGES) if outline_only else alpha)
 
 
 def _dashes(draw: ImageDraw.ImageDraw, corners: Sequence[tuple[float, float]], colour: str, stroke: int) -> None:

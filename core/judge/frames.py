@@ -7,6 +7,7 @@ from typing import Callable, Generic, Iterator, Mapping, NamedTuple, Sequence, T
 
 from core.detections.boxes import Detections
 from core.detections.decode import Outputs, decode
+from core.judge.padding import Padding
 from core.judge.task import Task
 from core.tensors.chunks import Array
 
@@ -42,10 +43,16 @@ class Part(NamedTuple):
     outputs: Outputs
     name: str
     rows: slice | None = None
+    padding: Padding | None = None
+    samples: Sequence[int] = ()
 
-    def read(self) -> Array:
+    def whole(self) -> Array:
         array = self.outputs[self.name]
         return array if self.rows is None else array[self.rows]
+
+    def read(self) -> Array:
+        """Read what is judged: all but the padding."""
+        return self.padding.removed_from(self.whole(), self.samples) if self.padding else self.whole()
 
 
 @dataclass
@@ -74,14 +81,15 @@ class Frames(Generic[T]):
 def split_output(run: Sequence[Inference], task: Task, name: str) -> Frames[Part]:
     """Split one output by picture. Where that cannot be done, a whole batch is one answer."""
     frames: Frames[Part] = Frames()
+    padding = task.padding if task.padding and name in task.padding.outputs else None
     for samples, outputs in run:
         if name not in outputs:
             continue
         if task.samples_are_pictures and len(samples) > 1 and outputs[name].shape[:1] == (len(samples),):
             for position, sample in enumerate(samples):
-                frames.add((sample,), Part(outputs, name, slice(position, position + 1)))
+                frames.add((sample,), Part(outputs, name, slice(position, position + 1), padding, (sample,)))
         else:
-            frames.add(tuple(samples), Part(outputs, name))
+            frames.add(tuple(samples), Part(outputs, name, None, padding, samples))
     return frames
 
 

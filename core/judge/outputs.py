@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
-from dataclasses import dataclass
-from typing import Any, Iterable, Literal, NamedTuple, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Sequence
 
-from core.detections.boxes import Detections
-from core.detections.decode import Decoder, Undecodable
-from core.detections.judge import DetectionReport, judge_detections
-from core.judge.frames import Frames, Inference, Part, decode_run, split_output
+from core.detections.judge import DetectionReport
+from core.judge.detections import check_detections
+from core.judge.frames import Inference, Key, Part, split_output
+from core.judge.nonfinite import count_parts, spell_counts
+from core.judge.opinions import UNJUDGED, Opinion, Opinions
 from core.judge.task import Task, Tolerances
+from core.tensors.chunks import Array
 from core.tensors.compare import compare_output
-from core.tensors.nonfinite import NonFinite, nonfinite
+from core.tensors.nonfinite import NonFinite
 from core.tensors.report import OutputReport
-from core.verdict_order import BAD, OutputVerdict, rank
+from core.verdict_order import OutputVerdict
 
 NO_REFERENCE = "There is no reference."
 
@@ -47,161 +48,125 @@ def judge_outputs(
     return _Judge(candidate, reference, task, tolerances).assess(no_reference)
 
 
-class _Opinion(NamedTuple):
-    """What one check found."""
-
-    verdict: OutputVerdict
-    reason: str
-    finding: str = "cannot be judged"
-
-
-def _count_nonfinite(parts: Iterable[Part]) -> NonFinite:
-    counts = [nonfinite(part.read()) for part in parts]
-    columns = itertools.zip_longest(*(count.columns for count in counts), fillvalue=0)
-    return NonFinite(nan=sum(c.nan for c in counts), inf=sum(c.inf for c in counts), columns=tuple(map(sum, columns)))
-
-
-def _has_unread_columns(decoder: Decoder) -> bool:
-    columns = decoder.columns
-    reads_the_rest = columns.classes and columns.classes[1] is None and not columns.score_output
-    width = decoder.shapes[columns.output][-2 if columns.row_axis == 2 else -1] or 0
-    return not reads_the_rest and width > columns.widths()[columns.output]
-
-
-def _holds_values(frames: Frames[Part], index: Any = ...) -> bool:
-    return any(part.read()[index].any() for part in frames.first.values())
-
-
 class _Judge:
-    """Each check adds its opinions, and the worst opinion is the verdict."""
-
     def __init__(
         self, candidate: Sequence[Inference], reference: Sequence[Inference], task: Task, tolerances: Tolerances
     ) -> None:
         self.candidate, self.reference, self.task, self.tolerances = candidate, reference, task, tolerances
         self.actual = {name: split_output(candidate, task, name) for name in task.output_names}
         self.expected = {name: split_output(reference, task, name) for name in task.output_names}
-        self.opinions: list[_Opinion] = []
-        self.notes: list[str] = []
-        self.batch_checks: list[bool] = []
+        self.found = Opinions()
 
     def assess(self, no_reference: str) -> Assessment:
-        decoder = self.task.decoder
+        decoder, found = self.task.decoder, self.found
         positional = decoder.positional if decoder else self.task.output_names
         counts = {}
         for name, frames in self.actual.items():
             if not frames.first:
-                self.opinions.append(_Opinion("wrong", f"The output {name} is missing.", f"gives no output {name}"))
+                found.add("wrong", f"The output {name} is missing.", f"gives no output {name}")
+                found.wrong_shape = True
                 continue
-            counts[name] = _count_nonfinite(frames.first.values())
+            counts[name] = count_parts(frames.first.items(), self.task)
             if name not in positional or not self.reference:
                 self._check_nonfinite_counts(name, counts[name])
         if not self.reference:
-            self.opinions.append(_Opinion("inconclusive", no_reference, "runs, with nothing to judge it by"))
-        detections = self._check_detections(decoder) if decoder else None
-        reports = tuple(filter(None, map(self._check_tensor, positional)))
-        if decoder:
-            self._check_unread(decoder, finds_something=bool(detections and detections.detections))
-        elif reports and self.task.size and not any(map(_holds_values, self.expected.values())):
-            # A detector of unknown layout that finds nothing would agree with an engine that never finds anything.
-            reason = "The reference's outputs are empty or zero. Use pictures in which the model finds something."
-            self.opinions.append(_Opinion("inconclusive", reason))
+            found.add("inconclusive", no_reference, "runs, with nothing to judge it by")
+        elif self.task.needs_every_sample:
+            self._check_coverage()
+
+        detections = None
+        reports: list[OutputReport] = []
+        if decoder and all(name in counts for name in decoder.outputs):
+            detections, reports = check_detections(self.candidate, self.reference, self.task, self.tolerances, found)
+            for name in decoder.outputs:
+                self._check_nonfinite_repeats(name, counts[name])
+        reports += filter(None, map(self._check_tensor, positional))
+        if reports and not decoder:
+            self._check_reference_has_values()
+        if found.wrong_shape or any(report.wrong_shape for report in reports):
+            # The small error of another output would be shown as this cell's figure.
+            reports = [replace(report, relative_l2=None) for report in reports]
+        if self.task.padding and self.task.padding.outputs:
+            found.notes.append(f"The positions that {self.task.padding.mask} hides are left out.")
 
         return Assessment(
-            *min(self.opinions, key=lambda opinion: rank(opinion.verdict)),
+            *self._with_totals(found.worst(), counts),
             detections=detections,
-            outputs=reports,
+            outputs=tuple(reports),
             nonfinite=counts,
-            batch_check=("passed" if all(self.batch_checks) else "failed") if self.batch_checks else None,
-            notes=tuple(self.notes),
+            batch_check=("passed" if all(found.batch_checks) else "failed") if found.batch_checks else None,
+            notes=tuple(found.notes),
         )
+
+    def _with_totals(self, worst: Opinion, counts: dict[str, NonFinite]) -> Opinion:
+        """Where several outputs hold NaN or infinity, lead with the total that the matrix shows."""
+        if worst.verdict != "nonfinite" or sum(bool(count.first) for count in counts.values()) < 2:
+            return worst
+        kind = "NaN" if any(count.nan for count in counts.values()) else "infinite"
+        name, count = next(entry for entry in counts.items() if (entry[1].nan if kind == "NaN" else entry[1].inf))
+        what = spell_counts(counts, kind)
+        return Opinion("nonfinite", f"{what}. The first in {name} is at {count.first}.", f"gives {what}")
+
+    def _check_coverage(self) -> None:
+        ours, theirs = ({s for batch in run for s in batch.samples} for run in (self.reference, self.candidate))
+        total, noun = len(self.task.sample_names), "pictures" if self.task.samples_are_pictures else "samples"
+        if missing := sorted(set(range(total)) - (ours & theirs)):
+            who = "The reference" if missing[0] in theirs else "It"
+            share = f"only {total - len(missing)} of {total} {noun}"
+            reason = f"{who} has no outputs for {self.task.name_of(missing[0])}, so {share} could be judged."
+            self.found.add("inconclusive", reason, f"is judged on {share}")
+
+    def _check_reference_has_values(self) -> None:
+        """A model that gives nothing would agree with an engine that never writes its outputs."""
+        if not any(part.read().any() for frames in self.expected.values() for part in frames.first.values()):
+            advice = "pictures in which the model finds something" if self.task.size else "other inputs"
+            self.found.add("inconclusive", f"The reference's outputs are empty or zero. Use {advice}.")
 
     def _check_nonfinite_counts(self, name: str, count: NonFinite) -> None:
         """Compare counts where rows may move. An infinity can be intended, so without a reference only NaN counts."""
-        if not (count.nan or count.inf):
-            return
-        allowed = _count_nonfinite(self.expected[name].first.values()) if self.reference else NonFinite(inf=count.inf)
-        for kind, found, limit in ("NaN", count.nan, allowed.nan), ("infinite", count.inf, allowed.inf):
-            if found > limit:
-                what = f"{found:,} {kind} value{'s' * (found > 1)} in {name}"
+        allowed = (
+            count_parts(self.expected[name].first.items(), self.task) if self.reference else NonFinite(inf=count.inf)
+        )
+        for kind, number, limit in ("NaN", count.nan, allowed.nan), ("infinite", count.inf, allowed.inf):
+            if number > limit:
+                what = spell_counts({name: count}, kind)
                 reason = f"{what}; the reference has {limit or 'none'}." if self.reference else f"{what}."
-                self.opinions.append(_Opinion("nonfinite", reason, f"gives {what}"))
+                self.found.add("nonfinite", f"{reason} The first is at {count.first}.", f"gives {what}")
+        # Rows past a count may hold anything.
+        if allowed.nan > count.nan and not (self.task.decoder and self.task.decoder.columns.count_output):
+            reason = f"The reference has {spell_counts({name: allowed}, 'NaN')}, the first at {allowed.first}."
+            finding = f"gives numbers where the reference has NaN in {name}"
+            self.found.add("inconclusive", f"{reason} What this has there cannot be judged.", finding)
 
-    def _check_detections(self, decoder: Decoder) -> DetectionReport | None:
-        if not all(self.actual[name].first for name in decoder.outputs):
-            return None
-        is_one_table = len(decoder.shapes[decoder.columns.output]) == 2 and decoder.columns.batch_index is None
-        if is_one_table and any(len(batch.samples) > 1 for batch in self.candidate):
-            reason = "The outputs do not say which picture of a batch a row belongs to. Run with a batch of 1."
-            self.opinions.append(_Opinion("inconclusive", reason))
-            return None
-        try:
-            expected = decode_run(self.reference, self.task) if self.reference else None
-        except Undecodable as error:
-            self.opinions.append(_Opinion("inconclusive", f"The reference's outputs do not fit the layout. {error}"))
-            return None
-        try:
-            actual = decode_run(self.candidate, self.task)
-        except Undecodable as error:
-            self.opinions.append(_Opinion("wrong" if expected else "inconclusive", str(error), "gives the wrong shape"))
-            return None
-
-        report = self._compare_detections(actual.beside(expected or actual))
-        if expected:
-            self.opinions.append(_Opinion(report.verdict, report.reason, report.finding))
-        if actual.repeats:
-            check = self._compare_detections(actual.repeats_beside(actual))
-            self._add_batch_check(check.verdict, check.reason)
-            for name in decoder.outputs:
-                first = _count_nonfinite(self.actual[name].first.values())
-                later = _count_nonfinite(part for _, part in self.actual[name].repeats)
-                if (later.nan and not first.nan) or (later.inf and not first.inf):
-                    self._add_batch_check("nonfinite", f"Some positions have NaN or infinity in {name}.")
-        return report
-
-    def _compare_detections(self, pairs: list[tuple[Detections, Detections]]) -> DetectionReport:
-        assert self.task.size
-        expected, actual = zip(*pairs)
-        return judge_detections(expected, actual, self.task.threshold, self.tolerances.detection, self.task.size)
+    def _check_nonfinite_repeats(self, name: str, first: NonFinite) -> None:
+        later = count_parts(self.actual[name].repeats, self.task)
+        if (later.nan and not first.nan) or (later.inf and not first.inf):
+            self.found.add_batch_check("nonfinite", f"Some positions have NaN or infinity in {name}.")
 
     def _check_tensor(self, name: str) -> OutputReport | None:
         actual, expected = self.actual[name], self.expected[name]
         if actual.repeats:
-            check = self._compare_parts(name, actual.repeats_beside(actual))
-            self._add_batch_check(check.verdict, check.reason)
+            check = self._compare_parts(name, [(key, actual.first[key], part) for key, part in actual.repeats])
+            self.found.add_batch_check(check.verdict, check.reason)
         if not self.reference or not actual.first:
             return None
-        pairs = actual.beside(expected)
+        pairs = [(key, part, actual.first[key]) for key, part in expected.first.items() if key in actual.first]
         if len(pairs) < min(len(actual.first), len(expected.first)) or not pairs:
             reason = f"The output {name} cannot be lined up with the reference's, which ran with another batch size."
-            self.opinions.append(_Opinion("inconclusive", reason))
+            self.found.add("inconclusive", reason)
             return None
         report = self._compare_parts(name, pairs)
-        self.opinions.append(_Opinion(report.verdict, report.reason, report.finding))
+        finding = UNJUDGED if report.finding.startswith(UNJUDGED) else report.finding
+        self.found.add(report.verdict, report.reason, finding)
         return report
 
-    def _compare_parts(self, name: str, pairs: list[tuple[Part, Part]]) -> OutputReport:
-        return compare_output(name, ((left.read(), right.read()) for left, right in pairs), self.tolerances.tensor)
+    def _compare_parts(self, name: str, pairs: list[tuple[Key, Part, Part]]) -> OutputReport:
+        names = [("the batch of " if len(set(key)) > 1 else "") + self.task.name_of(key[0]) for key, _, _ in pairs]
+        return compare_output(name, (_read(ours, theirs) for _, ours, theirs in pairs), self.tolerances.tensor, names)
 
-    def _check_unread(self, decoder: Decoder, *, finds_something: bool) -> None:
-        """Values that move with the rows cannot be compared in place, but it shows when they are all zero."""
-        columns = decoder.columns
-        unread = [name for name in self.task.output_names if name not in (*decoder.positional, *decoder.outputs)]
-        places: list[tuple[str, str, Any]] = [(name, name, ...) for name in unread]
-        if unread:
-            self.notes.append(f"Checked only for NaN, infinity and zeros, since their rows move: {', '.join(unread)}.")
-        if _has_unread_columns(decoder):
-            self.notes.append("Keypoints and mask coefficients are checked only for NaN, infinity and zeros.")
-            rest = slice(columns.widths()[columns.output], None)
-            index = (..., rest, slice(None)) if columns.row_axis == 2 else (..., rest)
-            places.append((f"the last columns of {columns.output}", columns.output, index))
-        for what, name, index in places if finds_something else ():
-            if _holds_values(self.expected[name], index) and not _holds_values(self.actual[name], index):
-                reason = f"There are only zeros in {what}, where the reference has values."
-                self.opinions.append(_Opinion("wrong", reason, f"gives only zeros in {what}"))
 
-    def _add_batch_check(self, verdict: OutputVerdict, reason: str) -> None:
-        self.batch_checks.append(verdict not in BAD)
-        if verdict in BAD:
-            reason = f"The same picture gives different answers at different positions of a batch. {reason}"
-            self.opinions.append(_Opinion(verdict, reason, "gives different answers for one picture within a batch"))
+def _read(ours: Part, theirs: Part) -> tuple[Array, Array]:
+    """Cutting off the padding must not hide a wrong shape."""
+    if ours.padding and ours.whole().shape != theirs.whole().shape:
+        return ours.whole(), theirs.whole()
+    return ours.read(), theirs.read()

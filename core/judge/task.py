@@ -8,7 +8,9 @@ from typing import Any
 from core.detections.boxes import Size
 from core.detections.columns import Columns
 from core.detections.decode import Decoder
+from core.detections.extras import Extra
 from core.detections.tolerances import DetectionTolerance
+from core.judge.padding import Padding
 from core.tensors.tolerances import TensorTolerance
 
 
@@ -37,10 +39,20 @@ class Task:
     decoder: Decoder | None
     """None where the outputs are compared as tensors."""
     threshold: float
+    sample_names: tuple[str, ...] = ()
+    needs_every_sample: bool = False
+    """A run that leaves out one of the named samples cannot pass."""
+    padding: Padding | None = None
+
+    def name_of(self, sample: int, picture: int | None = None) -> str:
+        name = self.sample_names[sample] if self.sample_names else f"sample {sample + 1}"
+        return f"picture {picture + 1} of {name}" if picture is not None and self.pictures_per_sample > 1 else name
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Task:
         """Undo dataclasses.asdict."""
-        decoder = fields["decoder"]
-        decoder = decoder and Decoder(**{**decoder, "columns": Columns(**decoder["columns"])})
-        return cls(**{**fields, "decoder": decoder})
+        decoder, padding = fields["decoder"], fields["padding"]
+        if decoder:
+            extras = tuple(Extra(**extra) for extra in decoder["extras"])
+            decoder = Decoder(**{**decoder, "columns": Columns(**decoder["columns"]), "extras": extras})
+        return cls(**{**fields, "decoder": decoder, "padding": padding and Padding(**padding)})

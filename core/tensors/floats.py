@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from core.tensors.chunks import Array, Window, windows
+from core.tensors.pattern import Pattern
 from core.tensors.report import Concern, Measurement, element_text
 from core.tensors.slices import SliceSums
 from core.tensors.tolerances import TensorTolerance
@@ -14,6 +15,9 @@ from core.tensors.tolerances import TensorTolerance
 _MASKED = -1e4
 _MASK_FILLS = np.array([_MASKED, -65504, -1e9, -1e10, -1e12, -1e20, -1e30, np.finfo(np.float32).min], np.float32)
 """The values that models write over masked logits. They are so large that they would hide every real error."""
+_MANY_ELEMENTS = 50_000
+_TAIL = 50
+"""Among that many elements of a noisy model, the worst healthy one can be off by this many times the average."""
 
 
 def measure_floats(
@@ -34,16 +38,27 @@ def measure_floats(
         totals = slices.add_window(window, terms)
         found.error_squares += float(totals[0])
         found.reference_squares += float(totals[1])
+        found.candidate_squares += float(totals[2])
     if found.max_abs > 0:
         found.concerns += slices.concerns(tolerance, unit_of(found))
-        _find_worst(reference, candidate, sample, slices.element_scales(tolerance), found)
+        pattern = _look_closer(reference, candidate, sample, slices.element_scales(tolerance), tolerance, found)
+        found.concerns += pattern.concerns(typical_size(found), tolerance, are_integers=reference.dtype.kind in "iu")
         for score, element in found.worst[:1]:
             finding = f"gives {element.candidate:.4g} for {element.reference:.4g} at {list(element.index)}"
-            if score >= tolerance.element:
+            if score >= tolerance.element + _usual_tail(found):
                 found.concerns.append(Concern("wrong", finding, element_text(element)))
             elif score > tolerance.element_match:
                 found.concerns.append(Concern("drift", finding, element_text(element)))
     return found, slices
+
+
+def _usual_tail(found: Measurement) -> float:
+    """How far off the worst element may be through the noise that all the others show."""
+    if found.compared < _MANY_ELEMENTS or not found.reference_squares:
+        return 0.0
+    gaps = [element.candidate - element.reference for _, element in found.worst]
+    noise = math.sqrt(max(found.error_squares - sum(gap * gap for gap in gaps), 0) / found.reference_squares)
+    return _TAIL * noise if noise < 0.1 else 0.0
 
 
 def typical_size(found: Measurement) -> float:
@@ -61,6 +76,8 @@ def count_nonfinite(expected: Array, actual: Array, found: Measurement) -> Array
     is_number, is_actual_number = np.isfinite(expected), np.isfinite(actual)
     found.nan += int(np.count_nonzero(np.isnan(actual) & ~np.isnan(expected)))
     found.inf += int(np.count_nonzero(np.isinf(actual) & is_number))
+    found.shared_nan += int(np.count_nonzero(np.isnan(actual) & np.isnan(expected)))
+    found.shared_inf += int(np.count_nonzero(np.isinf(actual) & ~is_number))
     found.lost_nan += int(np.count_nonzero(np.isnan(expected) & ~np.isnan(actual)))
     # TensorRT clamps constants to FP16's range, so a mask of -inf may come out as -65504.
     is_kept = (actual == expected) | (np.isneginf(expected) & (actual <= _MASKED))
@@ -93,9 +110,17 @@ def _ends(expected: Array, actual: Array) -> Array:
     return np.array([expected.min(), expected.max(), actual.min(), actual.max()])
 
 
-def _find_worst(reference: Array, candidate: Array, sample: int, scales: dict[int, Array], found: Measurement) -> None:
+def _look_closer(
+    reference: Array,
+    candidate: Array,
+    sample: int,
+    scales: dict[int, Array],
+    tolerance: TensorTolerance,
+    found: Measurement,
+) -> Pattern:
     """Score each error beside the element itself, or the smallest slice that it lies in if that is larger."""
     ours, theirs = np.atleast_1d(reference, candidate)
+    pattern = Pattern()
     scales = {axis: np.maximum(scale, unit_of(found)) for axis, scale in scales.items()}
     for window in windows(ours.shape):
         expected, actual = _comparable(ours[window], theirs[window], Measurement())
@@ -103,9 +128,11 @@ def _find_worst(reference: Array, candidate: Array, sample: int, scales: dict[in
         surroundings = _surroundings(window, scales, expected.dtype) if scales else typical_size(found)
         np.maximum(sizes, surroundings, out=sizes)
         scores = actual - expected
+        pattern.add(expected, scores, floor=tolerance.match * unit_of(found) / 10)
         np.abs(scores, out=scores)
         scores /= sizes
         found.find_worst(scores, window, sample, reference, candidate)
+    return pattern
 
 
 def _surroundings(window: Window, scales: dict[int, Array], dtype: np.dtype[np.generic]) -> Array:

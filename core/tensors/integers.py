@@ -16,7 +16,11 @@ from core.wording import counted, percent
 MAX_LABEL = 1023
 MIN_REGION = 32
 """A label, row or column of fewer elements than this may flip as a whole through rounding."""
+MIN_ONLY_OBJECT = 8
+"""Losing the only object of a mask is a fault from this size on."""
 MIN_PICTURE_LEVELS = 64
+MAX_PICTURE_STEP = 4
+"""Most changes between neighbours in a picture with flat areas are no larger than this."""
 
 
 def is_discrete(reference: Array) -> bool:
@@ -25,7 +29,19 @@ def is_discrete(reference: Array) -> bool:
         return False
     if reference.dtype.itemsize > 1:
         return True
-    return len(np.unique(reference.flat[:: 1 + reference.size // 10_007])) <= MIN_PICTURE_LEVELS
+    levels = len(np.unique(reference.flat[:: 1 + reference.size // 10_007]))
+    return levels <= MIN_PICTURE_LEVELS or _has_regions(reference)
+
+
+def _has_regions(values: Array) -> bool:
+    """A label map is flat within its regions, and jumps between them."""
+    axis = int(np.argmax(values.shape))
+    places = np.arange(0, values.size, 1 + values.size // 10_007)
+    index = list(np.unravel_index(places, values.shape))
+    here = values[tuple(index)].astype(np.int16)
+    index[axis] = np.maximum(index[axis] - 1, 0)
+    steps = np.abs(here - values[tuple(index)])
+    return bool(0 < np.count_nonzero(steps) < len(steps) / 2 and np.median(steps[steps > 0]) > MAX_PICTURE_STEP)
 
 
 def measure_integers(reference: Array, candidate: Array, sample: int, tolerance: TensorTolerance) -> Measurement:
@@ -89,8 +105,10 @@ def _concerns(
     if found.max_abs > max(MAX_LABEL, 2 * found.reference_peak):
         yield Concern("wrong", "gives a value far out of range", worst)
     in_reference, in_candidate, in_both = labels
-    for verb, side, counts in (("loses", "reference", in_reference), ("invents", "candidate", in_candidate)):
-        if (gone := (counts >= MIN_REGION) & (in_both < counts / 2)).any():
+    sides = ("loses", "reference", in_reference, in_candidate), ("invents", "candidate", in_candidate, in_reference)
+    for verb, side, counts, others in sides:
+        smallest = MIN_ONLY_OBJECT if others.max() == found.compared else MIN_REGION
+        if (gone := (counts >= smallest) & (in_both < counts / 2)).any():
             label = int(np.where(gone, counts, 0).argmax())
             reason = f"The {side} has {label} in {counts[label]:,} places, and both sides in {in_both[label]:,}."
             yield Concern("wrong", f"{verb} the value {label}", reason)

@@ -21,6 +21,7 @@ class Element:
     index: tuple[int, ...]
     reference: int | float
     candidate: int | float
+    sample_name: str = ""
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,20 @@ class OutputReport:
     finding: str
     """Completes "TensorRT 10.14 ...": "is off by 88 % in y"."""
     sample: int | None = None
-    """The pair that decided the verdict, where one did."""
+    """The worst pair, where there are several and they are not all exact."""
+    sample_name: str | None = None
     nan: int = 0
     inf: int = 0
     """Like nan, counted only where the reference has none."""
     compared: int = 0
     """Elements that are finite on both sides."""
     relative_l2: float | None = None
-    """None if nothing was compared, or only the candidate has values other than zero."""
+    """None if nothing was compared, a shape is wrong, or only the candidate has values other than zero."""
+    cosine: float | None = None
+    """For embeddings: the lowest cosine similarity of any vector along the last axis."""
+    wrong_shape: bool = False
+    follows_rows: bool = False
+    """Only the rows of matched detections were compared, and indices count those."""
     max_abs: float | None = None
     differing: int | None = None
     """For integer and boolean outputs: elements that are not equal."""
@@ -70,6 +77,7 @@ class Measurement:
     compared: int = 0
     error_squares: float = 0.0
     reference_squares: float = 0.0
+    candidate_squares: float = 0.0
     reference_peak: float = 0.0
     max_abs: float = 0.0
     nan: int = 0
@@ -77,6 +85,10 @@ class Measurement:
     lost_inf: int = 0
     """Infinities of the reference that the candidate does not have."""
     lost_nan: int = 0
+    shared_nan: int = 0
+    """With `nan`, this makes up all of the candidate's NaN. Likewise `shared_inf`."""
+    shared_inf: int = 0
+    wrong_shape: bool = False
     differing: int | None = None
     worst: list[tuple[float, Element]] = field(default_factory=list)
     """The elements with the highest error scores so far, each after its score."""

@@ -1,5 +1,7 @@
 """Hands a stored cell's outputs to the judge."""
 
+from dataclasses import replace
+
 from core.detections import tolerances as detection_tolerances
 from core.detections.decode import Decoder
 from core.flags.precision import FINEST_FIRST
@@ -8,12 +10,13 @@ from core.judge.frames import Frames, Inference, LazyOutputs, Part, split_output
 from core.judge.outputs import judge_outputs
 from core.judge.task import Task, Tolerances
 from core.models.info import Precision
-from core.records import Cell, Comparison
+from core.records import DEFAULT_THRESHOLD, Cell, Comparison
 from core.store.files import Files
 from core.tensors import tolerances as tensor_tolerances
 from core.verdict_order import BAD
 from core.verdicts.precision import engine_precision
 from core.verdicts.records import Judgement
+from core.verdicts.samples import padding_of, sample_name
 
 OTHER_PREPROCESSING = (
     "This holds if the other machine prepared the pictures as trtdiff did. To be sure, give its input tensor instead."
@@ -51,7 +54,13 @@ def task_of(comparison: Comparison, decoder: Decoder | None = None) -> Task:
         pictures_per_sample=pictures_per_sample(comparison),
         decoder=decoder,
         threshold=comparison.view.threshold,
+        sample_names=tuple(sample_name(comparison.inputs, number) for number in range(len(comparison.inputs.samples))),
     )
+
+
+def whole_task(files: Files, comparison: Comparison, decoder: Decoder | None = None) -> Task:
+    """The task by which a cell gets its verdict: it covers every sample, and leaves out padding."""
+    return replace(task_of(comparison, decoder), needs_every_sample=True, padding=padding_of(files, comparison))
 
 
 def stored_run(files: Files, cell: Cell | None) -> list[Inference]:
@@ -59,20 +68,29 @@ def stored_run(files: Files, cell: Cell | None) -> list[Inference]:
 
 
 def tensor_frames(files: Files, comparison: Comparison, cell: Cell, name: str) -> Frames[Part]:
-    return split_output(stored_run(files, cell), task_of(comparison), name)
+    return split_output(stored_run(files, cell), whole_task(files, comparison), name)
+
+
+def _idle_options(comparison: Comparison, decoder: Decoder | None) -> list[str]:
+    """Name the user's choices that change nothing for this model."""
+    view, notes = comparison.view, []
+    if decoder and view.tolerance:
+        tensors = [*decoder.positional, *(extra.name for extra in decoder.extras if extra.kind == "values")]
+        effect = f"applies only to {', '.join(tensors)}" if tensors else "has no effect"
+        notes.append(f"The tolerance {effect}: detections have limits of their own.")
+    if not decoder:
+        given = {"threshold has": view.threshold != DEFAULT_THRESHOLD, "class names have": bool(view.labels)}
+        notes += [f"The {what} no effect: the outputs are compared as tensors." for what in given if given[what]]
+    return notes
 
 
 def judge_stored(
     files: Files, comparison: Comparison, cell: Cell, reference: Cell | None, decoder: Decoder | None, no_reference: str
 ) -> Judgement:
     """Judge a cell that has outputs. `reference` is None where there is no reference with outputs."""
-    task, tolerances = task_of(comparison, decoder), tolerances_of(comparison, cell, reference)
+    task, tolerances = whole_task(files, comparison, decoder), tolerances_of(comparison, cell, reference)
     found = judge_outputs(stored_run(files, cell), stored_run(files, reference), task, tolerances, no_reference)
-    notes = list(found.notes)
-    for who, side in ("It", cell), ("The reference", reference if reference != cell else None):
-        covered = len({sample for batch in side.batches for sample in batch.samples}) if side else 0
-        if 0 < covered < len(comparison.inputs.samples):
-            notes.append(f"{who} has outputs for only the first {covered} of the pictures.")
+    notes = [*found.notes, *(_idle_options(comparison, decoder) if cell.role != "reference" else ())]
     if found.verdict == "wrong" and cell.role == "imported" and comparison.inputs.pictures:
         notes.append(OTHER_PREPROCESSING)
     return Judgement(**vars(found) | {"notes": notes}, fingerprint=found.verdict if found.verdict in BAD else None)

@@ -150,6 +150,32 @@ def yolov7_nms(rows):
     return {"output": np.column_stack([np.zeros(len(rows)), rows[:, [0, 1, 2, 3, 5, 4]]])}
 
 
+def turned(rows):
+    """The same boxes, as a centre, a size and a right angle."""
+    return centre(rows)[:, [0, 1, 3, 2]], np.where(rows[:, 4:5] > 0, np.pi / 2, 0)
+
+
+def obb(rows):
+    rows = padded(rows, 300)
+    boxes, angles = turned(rows)
+    return {"output0": np.hstack([boxes, rows[:, 4:], angles])}
+
+
+def obb_raw(rows):
+    rows = grid(rows)
+    boxes, angles = turned(rows)
+    return {"output0": np.hstack([boxes, by_class(rows, rows[:, 4]), angles]).T}
+
+
+def paddle(rows):
+    return {"tmp_0": rows[:, [5, 4, 0, 1, 2, 3]], "tmp_1": np.int32([len(rows)])}
+
+
+def boxes_and_scores(rows):
+    rows = grid(rows)
+    return {"913": rows[:, :4], "904": by_class(rows, rows[:, 4]).T}
+
+
 def model_for(outputs, picture="images", operators=(), metadata=None, free_rows=False, extra_inputs=()):
     """Declare a model that returns these tensors."""
     is_tf = picture == "image_tensor:0"
@@ -213,4 +239,8 @@ DETECTORS = {
     "torchvision": Detector(torchvision, "torchvision", operators=NMS, batched=False),
     "tf-ssd": Detector(tf_ssd, "tf-ssd", "image_tensor:0"),
     "mmdeploy": Detector(mmdeploy, "mmdeploy", "input"),
+    "yolo-obb": Detector(obb, "yolo", operators=("TopK",)),
+    "yolo-obb-raw": Detector(obb_raw, "yolo"),
+    "flat-rows": Detector(paddle, "stretch", "image", batched=False),
+    "boxes-and-scores": Detector(boxes_and_scores, "stretch", "input.1"),
 }

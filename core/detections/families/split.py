@@ -21,6 +21,7 @@ def _three_tensors(seen: Evidence, rank: int, *, vector_rank: int) -> Columns | 
             for name in seen.find(*vector, named=_LABELS)
             if re.search(_LABELS, name, re.I) or (seen.is_integer(name) and not re.search(_COUNT, name, re.I))
         ]
+        labels = labels or _unnamed_labels(seen, [name for name in seen.find(*vector) if name != boxes])
         scores = [
             name
             for name in seen.find(*vector, named=_SCORES)
@@ -31,9 +32,22 @@ def _three_tensors(seen: Evidence, rank: int, *, vector_rank: int) -> Columns | 
     return None
 
 
+def _unnamed_labels(seen: Evidence, vectors: list[str]) -> list[str]:
+    """Tell float labels by their whole numbers. TensorRT's NMS plugins return them last."""
+    if len(vectors) != 2:
+        return []
+    whole = [name for name in vectors if name in seen.outputs and not (seen.outputs[name] % 1).any()]
+    return whole if len(whole) == 1 else vectors[-1:] if seen.uses("NMS.*_TRT") else []
+
+
 def _has_scores(seen: Evidence, columns: Columns) -> bool:
-    scores = seen.outputs.get(columns.score_output or "")
-    return scores is None or are_fractions(np.nan_to_num(np.asarray(scores, np.float64)))
+    """Rows past the count may hold anything, and some exporters pad with -1."""
+    scores, counts = (seen.outputs.get(name or "") for name in (columns.score_output, columns.count_output))
+    if scores is None:
+        return True
+    if counts is not None and scores.ndim == 2 and counts.size == len(scores):
+        scores = scores[np.arange(scores.shape[1]) < counts.reshape(-1, 1)]
+    return are_fractions(np.nan_to_num(np.asarray(scores[scores != -1], np.float64)))
 
 
 def stock_dfine(seen: Evidence) -> Columns | None:
@@ -56,7 +70,7 @@ def torchvision(seen: Evidence) -> Columns | None:
 
 
 def is_torchvision(seen: Evidence, columns: Columns) -> str | None:
-    if len(seen.find(None)) <= 3 and _has_scores(seen, columns):
+    if _has_scores(seen, columns):
         return "Boxes, scores and integer labels come without a batch axis."
     return None
 
@@ -142,7 +156,12 @@ def sigmoid_detr(seen: Evidence) -> Columns | None:
 
 
 def _is_detr(seen: Evidence, columns: Columns) -> bool:
-    return "logits" in (columns.score_output or "") and "box" in columns.output and seen.units(columns) != "px"
+    if "logits" in (columns.score_output or "") and "box" in columns.output:
+        return seen.units(columns) != "px"
+    boxes, logits = seen.rows(columns.output), seen.rows(columns.score_output or "")
+    if boxes is None or logits is None or len(boxes) < 10 or not are_fractions(boxes) or are_fractions(logits):
+        return False
+    return _no_object_wins(seen, columns) or bool(np.median(logits.max(axis=1)) < -1)
 
 
 def is_sigmoid_detr(seen: Evidence, columns: Columns) -> str | None:

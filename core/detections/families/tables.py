@@ -53,8 +53,7 @@ def end_to_end(seen: Evidence) -> Columns | None:
 def is_end_to_end(seen: Evidence, columns: Columns) -> str | None:
     task, width, rows = seen.model.metadata.get("task"), seen.width(columns), seen.row_count(columns)
     is_raw = strides_for(width, seen.size) or strides_for(rows, seen.size) or strides_for((rows or 0) // 3, seen.size)
-    # Seven columns are a rotated box.
-    if task == "obb" or width == 7 or (is_raw and not seen.uses("TopK|NonMaxSuppression")):
+    if task == "obb" or (is_raw and not seen.uses("TopK|NonMaxSuppression")):
         return None
     if seen.values_fit(columns):
         return "Each row holds the corners of a box, a score and a whole-number class."

@@ -183,7 +183,9 @@ def check_export(plan: Json, case: Json, path: Path) -> Outcome:
         stop(f"{path} cannot be read as the file of --exportOutput: {error}")
     if not outputs:
         stop(f"{path} holds no outputs. Give the file that --exportOutput wrote.")
-    return judge(plan, case, [Inference(case["trtexec_batch"], outputs)])
+    # trtexec makes one inference, and only that is asked about.
+    one_batch = {**plan, "task": {**plan["task"], "needs_every_sample": False}}
+    return judge(one_batch, case, [Inference(case["trtexec_batch"], outputs)])
 
 
 def run_cases(plan: Json, cases: list[Json], options: argparse.Namespace) -> list[tuple[Json, Outcome]]:

@@ -120,7 +120,7 @@ def test_a_box_that_collapses_or_turns_inside_out_is_wrong(box):
 def test_a_mild_fault_in_one_picture_is_not_averaged_away():
     healthy, faulty = table(spread()), table(spread() - [0, 0, 0, 0, 0.07, 0])
     report = judge_detections([healthy] * 5, [healthy] * 3 + [faulty, healthy], 0.45, TOLERANCES["fp16"], SIZE)
-    assert (report.verdict, report.finding) == ("wrong", "lowers most scores by about 0.07 in picture 4")
+    assert (report.verdict, report.finding) == ("wrong", "lowers most scores by about 0.07 (worst: picture 4)")
     assert [picture.index for picture in report.pictures] == [3, 0, 1, 2, 4]
     assert through_json(report) == report
 
@@ -130,7 +130,7 @@ def test_totals_cover_all_pictures_and_the_worst_comes_first():
     report = judge_detections(
         [empty, full, full, empty], [empty, table(spread(10)), empty, full], 0.45, TOLERANCES["fp16"], SIZE
     )
-    assert report.finding == "loses 14 of 24 detections and invents 12 detections"
+    assert report.finding == "loses 14 of 24 detections and invents 12 detections (worst: picture 3)"
     assert [picture.index for picture in report.pictures] == [2, 3, 1, 0]
 
 

@@ -34,6 +34,8 @@ def test_real_exports_are_known_by_signature_and_shapes(export):
     assert (decoder and decoder.layout) == export["layout"]
     if decoder:
         assert decoder.positional == (("output1",) if "seg" in export["name"] else ())
+        kinds = {"seg": "mask", "mask-rcnn": "mask", "pose": "keypoints"}
+        assert {kind for word, kind in kinds.items() if word in export["name"]} <= {e.kind for e in decoder.extras}
 
 
 @pytest.mark.parametrize(
@@ -104,7 +106,7 @@ def test_masks_and_keypoints_are_not_classes_even_without_metadata():
 def test_outputs_that_follow_the_rows_are_not_positional():
     outputs = DETECTORS["rf-detr"].outputs(objects()) | {"masks": np.ones((1, 300, 8, 8)), "scene": np.ones((1, 512))}
     decoder = guess(outputs, picture="input")
-    assert (decoder.outputs, decoder.positional) == (("dets", "labels"), ("scene",))
+    assert (decoder.outputs, decoder.positional) == (("dets", "labels", "masks"), ("scene",))
 
 
 def test_a_plugin_graph_is_known_without_a_reference_or_declared_shapes():
