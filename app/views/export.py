@@ -50,10 +50,13 @@ def _dialog(selection: Selection) -> None:
 
     with text.refusals():
         issue = Issue(contents_of(viewer.home, comparison, with_model=with_model, with_pictures=with_pictures))
-        with st.container(horizontal=True, vertical_alignment="center"):
-            with st.container(width="stretch"):
-                text.label("Ready to file", "Copy the title and the text, and attach the bundle.")
-            st.link_button("NVIDIA's tracker", TRACKERS[issue.product], icon=":material/open_in_new:")
+        if issue.warning:
+            text.notice(issue.warning, "warning")
+        elif issue.contents.worst:
+            with st.container(horizontal=True, vertical_alignment="center"):
+                with st.container(width="stretch"):
+                    text.label("Ready to file", "Copy the title and the text, and attach the bundle.")
+                st.link_button("NVIDIA's tracker", TRACKERS[issue.product], icon=":material/open_in_new:")
         st.code(issue.title(), language=None, wrap_lines=True)
         st.code(issue.body(), language="markdown", wrap_lines=True, height=320)
 

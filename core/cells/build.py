@@ -37,7 +37,7 @@ def build(work: Workspace) -> Build:
         if not work.job.fresh and (stored := find_build(work.home, key)):
             return stored[0].replace(build_key=key, engine_reused=True, prepare_log=prepared.log), stored[1]
         result, engine = _build(work, prepared)
-        if worth_keeping(result):
+        if worth_keeping(work.home.files, result):
             size, record = result.outcome.engine_bytes or 0, result.model_dump_json()
             work.home.database.put(
                 builds, key=key, engine=engine, engine_bytes=size, used_at=time.time(), record=record

@@ -23,7 +23,7 @@ def run_cell(home: Home, row: JobRow, attempt: Attempt) -> None:
     result = result.replace(
         via=job.installation.via, timeout_s=job.limits.timeout_s, memory_limit_mb=job.limits.memory_mb
     )
-    attempt.finish(result, reusable=not job.script and worth_keeping(result))
+    attempt.finish(result, reusable=not job.script and worth_keeping(home.files, result))
 
 
 def _take_steps(work: Workspace) -> Result:

@@ -28,6 +28,7 @@ class Choices(StrictRecord):
     tolerance: TensorTolerance | None = None
     timeout_s: float | None = None
     require_gpu: bool = False
+    control: bool = True
     rebuild: bool = False
     like: str | None = None
     """The id of an earlier comparison. It supplies the inputs, runners, flags and view that are not given."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -26,6 +26,19 @@ class DetectionTolerance:
     """How far an edge may move through rounding alone, as a share of the input's longer side."""
     offset_same: float
     """How far the median edge may move in one direction, as a share of the input's longer side."""
+
+    def scaled(self, factor: float) -> DetectionTolerance:
+        """Multiply the limits from which a detection is wrong."""
+        limits = {name: factor * getattr(self, name) for name in _WRONG_LIMITS}
+        return replace(
+            self,
+            score_same=min(self.score_same, limits["score_wrong"] / 2),
+            box_same=min(self.box_same, limits["box_wrong"] / 2),
+            **limits,
+        )
+
+
+_WRONG_LIMITS = ("score_wrong", "typical_score_wrong", "box_wrong", "typical_box_wrong")
 
 
 TOLERANCES: Mapping[Precision, DetectionTolerance] = {
@@ -55,3 +68,9 @@ MAX_CUT_OFF = 0.75
 """Likewise for the share of pairs that a top-K or a score limit may excuse."""
 EPSILON = 1e-6
 """Keeps a move of exactly a limit on the stated side of it, although scores are stored in binary."""
+
+
+def widened(usual: DetectionTolerance, factor: float) -> DetectionTolerance:
+    """Raise the limits from which a detection is wrong, at most to those of a quantized model."""
+    widest = TOLERANCES["quantized"]
+    return replace(usual, **{name: min(factor * getattr(usual, name), getattr(widest, name)) for name in _WRONG_LIMITS})

@@ -47,7 +47,7 @@ def _rules(**names: str) -> dict[str, str]:
 
 ALLOWED: dict[type[Record], dict[str, str]] = {
     Comparison: _rules(
-        kept="id created_at model reference_model script inputs view options cells conclusions",
+        kept="id created_at model reference_model script inputs view options cells controls conclusions",
         scrubbed="name",
         never="parent_id",
     ),
@@ -67,10 +67,10 @@ ALLOWED: dict[type[Record], dict[str, str]] = {
     Picture: _rules(kept="file size", picture_name="name"),
     Recipe: _rules(kept="width height resize anchor pad rounding interpolation scale mean std channels layout dtype"),
     View: _rules(kept="threshold layout labels tolerance reference"),
-    Options: _rules(kept="timeout_s require_gpu", with_model="calibrations"),
+    Options: _rules(kept="timeout_s require_gpu control", with_model="calibrations"),
     # A cell's job would lead to the live log, which is not scrubbed.
     Cell: _rules(
-        kept="number role runner gpu repeat effective reused cancelled state progress result",
+        kept="number role runner gpu repeat samples effective reused cancelled state progress result",
         name="flags",
         never="job_id",
     ),

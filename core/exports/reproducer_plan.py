@@ -14,7 +14,7 @@ from core.flags.effective import NotApplicable, resolve
 from core.flags.parse import FlagSet
 from core.logs.explain import signatures
 from core.records import Cell
-from core.verdicts.outputs import tolerances_of, whole_task
+from core.verdicts.outputs import tolerances_in, whole_task
 
 ROOT = Path(__file__).parents[2]
 REPRODUCER = Path(__file__).parent / "reproducer" / "reproduce.py"
@@ -75,7 +75,7 @@ def _case(contents: Contents, cell: Cell) -> Json | None:
     if comparison.model is None:
         return case | {"arguments": cell.flags}
     reference, inputs = comparison.reference_for(cell), comparison.inputs
-    tolerances = tolerances_of(comparison, cell, reference)
+    tolerances = tolerances_in(contents.judged, cell)
     if cell.role == "imported":
         # How it was built is unknown, so the default build is used.
         with contextlib.suppress(Refused, NotApplicable):

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from core.cells.controls import is_own_control
 from core.records import Cell, Comparison
 from core.verdict_order import BAD, UNDECIDED, Verdict
 from core.verdicts.flag_names import shown_flags, telling_flags
-from core.verdicts.records import Judged, Judgement
+from core.verdicts.records import CAUSE_NAMES, Judged, Judgement
 from core.wording import counted
 
 Tone = Literal["good", "drift", "bad", "undecided", "neutral", "pending"]
@@ -39,11 +40,12 @@ class Entry:
     """Those that matter most: 215 · max 0.937."""
     tone: Tone
     reason: str
+    cause: str = ""
 
     @property
     def detail(self) -> str:
         reused = self.cell.was_reused and self.cell.finished and self.cell.role == "cell"
-        return " · ".join(filter(None, [self.figures, "reused" * reused]))
+        return " · ".join(filter(None, [self.figures, self.cause, "reused" * reused]))
 
 
 @dataclass(frozen=True)
@@ -108,18 +110,23 @@ def _figures(cell: Cell, judgement: Judgement, comparison: Comparison) -> str:
         best = "" if found.max_score is None else f" · max {found.max_score:.3f}"
         return counted(found.detections, "detection") + best
     error = judgement.relative_l2
-    return "" if error is None or cell == comparison.reference_for(cell) else f"error {error:.2g}"
+    if error is None or cell == comparison.reference_for(cell):
+        return ""
+    control = None if is_own_control(cell) else judgement.control and judgement.control.relative_l2
+    return f"error {error:.2g}" + (f" (control {control:.2g})" if control else "")
 
 
 def entry_of(judged: Judged, cell: Cell) -> Entry:
     judgement, comparison = judged.of(cell), judged.comparison
     converted = "converted graph" * bool(cell.effective and cell.effective.conversion)
-    figures = " · ".join(filter(None, [_figures(cell, judgement, comparison), converted]))
+    rounded = "rounding on the CPU" * (cell.role == "cell" and is_own_control(cell))
+    figures = " · ".join(filter(None, [_figures(cell, judgement, comparison), rounded or converted]))
     if cell.batches and cell == comparison.reference_for(cell) and judgement.verdict not in BAD:
         return Entry(cell, "◆", "reference", figures, "neutral", "The other cells are judged by this one.")
     word = judgement.verdict.replace("_", " ") if judgement.verdict else judgement.reason
     tone = TONES.get(judgement.verdict, "neutral")
-    return Entry(cell, SIGNS[judgement.verdict], word, figures, tone, judgement.reason)
+    cause = f"cause: {CAUSE_NAMES[judgement.cause]}" if judgement.cause and judgement.verdict in BAD else ""
+    return Entry(cell, SIGNS[judgement.verdict], word, figures, tone, judgement.reason, cause)
 
 
 def _column_of(cell: Cell) -> Column:

@@ -162,7 +162,7 @@ class _Judge:
 
     def _compare_parts(self, name: str, pairs: list[tuple[Key, Part, Part]]) -> OutputReport:
         names = [("the batch of " if len(set(key)) > 1 else "") + self.task.name_of(key[0]) for key, _, _ in pairs]
-        return compare_output(name, (_read(ours, theirs) for _, ours, theirs in pairs), self.tolerances.tensor, names)
+        return compare_output(name, (_read(ours, theirs) for _, ours, theirs in pairs), self.tolerances.of(name), names)
 
 
 def _read(ours: Part, theirs: Part) -> tuple[Array, Array]:

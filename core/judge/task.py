@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from core.detections.boxes import Size
@@ -18,11 +18,21 @@ from core.tensors.tolerances import TensorTolerance
 class Tolerances:
     tensor: TensorTolerance
     detection: DetectionTolerance
+    outputs: dict[str, TensorTolerance] = field(default_factory=dict)
+    """In place of `tensor`, for the outputs that a control has measured."""
+
+    def of(self, output: str) -> TensorTolerance:
+        return self.outputs.get(output, self.tensor)
+
+    def scaled(self, factor: float) -> Tolerances:
+        outputs = {name: own.scaled(factor) for name, own in self.outputs.items()}
+        return Tolerances(self.tensor.scaled(factor), self.detection.scaled(factor), outputs)
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Tolerances:
         """Undo dataclasses.asdict."""
-        return cls(TensorTolerance(**fields["tensor"]), DetectionTolerance(**fields["detection"]))
+        outputs = {name: TensorTolerance(**own) for name, own in fields["outputs"].items()}
+        return cls(TensorTolerance(**fields["tensor"]), DetectionTolerance(**fields["detection"]), outputs)
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ NOISE = re.compile(
     re.VERBOSE,
 )
 ERROR_CODE = re.compile(r"^(?:[\w:]+: )?Error Code:? \d+: (?:[\w ]+ \((.+)\)$)?")
+# TensorRT writes "Internal Error" after most codes, also for a user's mistake. Only 2 is kINTERNAL_ERROR.
+INTERNAL_ERROR = re.compile(r"Error Code:? 2: Internal Error")
 NODES = [
     re.compile(r"with name: (.+?) and operator:"),
     re.compile(r"Invalid Node - (\S+)"),
@@ -63,7 +65,8 @@ class Explanation(Record):
     """An ONNX node, a layer, or a fused region as first...last."""
     next_step: str
     message: str
-    blames: Blame
+    blames: Blame | None
+    """None where nothing shows whose fault it is."""
     fingerprint: str
     """Equal for the same failure in another release or in a reduced model."""
     kind: Literal["error", "warning"] = "error"
@@ -154,7 +157,7 @@ def describe(cause: Message, context: Iterable[Message] = ()) -> Explanation:
         node=node,
         next_step=signature.next_step if signature else "Read the log around this message, and compare releases.",
         message=cause.text,
-        blames=signature.blames if signature else "tensorrt",
+        blames=signature.blames if signature else "tensorrt" if INTERNAL_ERROR.search(cause.text) else None,
         fingerprint=_fingerprint(cause, node, _first_match([OPERATOR], nearby)),
         kind="warning" if cause.is_harmless else "error",
         line=cause.line,

@@ -19,6 +19,7 @@ MAX_MESSAGE_LINES = 60
 MAX_EXPLANATIONS = 20
 CRASHES = ("segfault", "aborted")
 EDGE_LINES = 500
+BUDGET_LINES = 5
 
 FRAME = re.compile(r"&&&& \w+ ([^#\n]*?) v(\d{4,6})\](?: \[b(\d+)\])?(?: # (.*))?")
 STATED_VERSION = re.compile(
@@ -126,6 +127,14 @@ def _with_last_message(index: LogIndex, crash: Explanation) -> Explanation:
     return crash.replace(message=message, node=node_in([text for text in before[::-1] if "{ForeignNode[" in text]))
 
 
+def _over_budget(index: LogIndex, cause: Explanation) -> Explanation:
+    """The compiler reports a workspace that is too small as OutOfMemory. Only a verbose line just before says so."""
+    row = (cause.line or 1) - 1
+    before = range(max(row - BUDGET_LINES, 0), row) if cause.signature == "gpu-memory" else range(0)
+    said = (Message.read(text, at + 1) for at, text in zip(before, index.texts(before), strict=True))
+    return next((describe(message) for message in said if message.id == "workspace"), cause)
+
+
 @lru_cache(maxsize=64)
 def _explanations(index: LogIndex) -> tuple[Explanation, ...]:
     is_error = index.at_least("E")
@@ -137,7 +146,7 @@ def _explanations(index: LogIndex) -> tuple[Explanation, ...]:
 
     skips = [message for message in warnings if message.is_harmless]
     cause = first_cause(sorted(errors + skips, key=lambda message: message.line or 0)) if errors else None
-    found = [cause] if cause else []
+    found = [_over_budget(index, cause)] if cause else []
     later = [describe(message) for message in errors if not message.after_effect]
     # A complaint about the set-up that follows another error is only a result of that error.
     found += [explanation for explanation in later if explanation.blames != "setup"]

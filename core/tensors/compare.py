@@ -201,7 +201,7 @@ def _whole(total: Measurement, samples: list[Measurement], tolerance: TensorTole
         new = f", {total.nan + total.inf:,} of them" if total.shared_nan or total.shared_inf else ""
         yield Concern("nonfinite", f"gives {found}", f"It holds {found}{new} where the reference has none.")
     if not total.wrong_shape:
-        yield from _distance(total, tolerance.match, tolerance.wrong)
+        yield from _distance(total, tolerance.whole_match, tolerance.wrong)
     if total.lost_inf:
         lost = counted(total.lost_inf, "infinite value")
         yield Concern("wrong", f"loses {lost}", f"The reference has {lost} where this has something else.")
@@ -243,4 +243,4 @@ def _match(total: Measurement, tolerance: TensorTolerance) -> Concern:
         return Concern("match", "matches", "Both sides are empty, with the same shape.")
     if not total.max_abs:
         return Concern("match", "matches", "The values are the same as the reference's.")
-    return Concern("match", "matches", f"{_error_text(total)}; up to {tolerance.match:g} it matches.")
+    return Concern("match", "matches", f"{_error_text(total)}; up to {tolerance.whole_match:g} it matches.")

@@ -40,4 +40,5 @@ def _without(comparison: Comparison, damage: Damaged) -> Comparison:
         trouble = f"Its stored output {damage.sha[:12]} is {damage.state}. {remedy}."
         return cell.replace(result=cell.result.replace(trouble=trouble, batches=()))
 
-    return comparison.replace(cells=tuple(map(checked, comparison.cells)))
+    cells, controls = (tuple(map(checked, group)) for group in (comparison.cells, comparison.controls))
+    return comparison.replace(cells=cells, controls=controls)

@@ -1,7 +1,7 @@
 """Verdicts for cells that have no outputs to judge."""
 
-from core.logs.explain import Explanation, explain
-from core.logs.reading import explain_log
+from core.cells.setup_faults import explain_failure
+from core.logs.explain import Explanation
 from core.records import Cell, Result
 from core.store.files import Files
 from core.verdicts.records import Judgement
@@ -43,12 +43,9 @@ def judge_stop(files: Files, cell: Cell, *, script: bool) -> Judgement | None:
     if reason := result.not_applicable or outcome.unsupported:
         return Judgement(verdict="not_applicable", reason=reason, finding="cannot use these flags")
     if not outcome.ok:
-        if script and result.log:
-            return _broken(result, next(iter(explain_log(files.path(result.log))), None), script)
-        if cell.role == "imported" and result.log and not outcome.errors:
-            errors = [found for found in explain_log(files.path(result.log)) if found.kind == "error"]
-            return _broken(result, next(iter(errors), None), script, elsewhere=True)
-        return _broken(result, explain(outcome.errors), script)
+        elsewhere = cell.role == "imported" and not outcome.errors
+        found = _broken(result, explain_failure(files, result), script, elsewhere=elsewhere)
+        return found if cell.runner.uses_gpu or found.cause != "tensorrt" else found.replace(cause=None)
     if script:
         return Judgement(verdict="built", reason="The script exited with 0.", finding="runs the script to its end")
     if not result.batches:
@@ -60,10 +57,11 @@ def judge_stop(files: Files, cell: Cell, *, script: bool) -> Judgement | None:
 
 
 def _unavailable(reason: str, explanation: Explanation | None = None) -> Judgement:
-    return Judgement(verdict="unavailable", reason=reason, finding="is unavailable", explanation=explanation)
+    finding = "is unavailable"
+    return Judgement(verdict="unavailable", reason=reason, finding=finding, cause="setup", explanation=explanation)
 
 
-def _broken(result: Result, cause: Explanation | None, script: bool, *, elsewhere: bool = False) -> Judgement:
+def _broken(result: Result, known: Explanation | None, script: bool, *, elsewhere: bool = False) -> Judgement:
     outcome = result.outcome
     exit, stage = outcome.exit, outcome.stage
     assert stage
@@ -98,17 +96,19 @@ def _broken(result: Result, cause: Explanation | None, script: bool, *, elsewher
             reason=f"Killed by {exit.signal} {where}.{outside if exit.signal in OUTSIDE_SIGNALS else ''}",
             finding=f"crashes while {doing} ({exit.signal})",
             fingerprint=f"crashed/{stage}/{exit.signal}",
-            explanation=cause,
+            cause=None if exit.signal in OUTSIDE_SIGNALS else "tensorrt",
+            explanation=known,
         )
-    said = f"{cause.summary}{f' Node: {cause.node}' if cause.node else ''}" if cause else ""
-    if cause and cause.blames == "setup" and not elsewhere:
-        return _unavailable(said, cause)
+    said = f"{known.summary}{f' Node: {known.node}' if known.node else ''}" if known else ""
+    if known and known.blames == "setup" and not elsewhere:
+        return _unavailable(said, known)
     exited = "Its log ends in a failure, and names no cause." if elsewhere else f"It exited with {exit.code}."
     return Judgement(
         verdict="failed",
         stage=stage,
-        reason=f"{exited} {said}".strip() if script or not cause else said,
+        reason=f"{exited} {said}".strip() if script or not known else said,
         finding="fails the script" if script else f"fails to {stage} it",
-        fingerprint=f"failed/{stage}/{cause.fingerprint if cause else exit.code}",
-        explanation=cause,
+        fingerprint=f"failed/{stage}/{known.fingerprint if known else exit.code}",
+        cause=known.blames if known else None,
+        explanation=known,
     )

@@ -15,7 +15,7 @@ from core.store.files import Files
 from core.tensors import tolerances as tensor_tolerances
 from core.verdict_order import BAD
 from core.verdicts.precision import engine_precision
-from core.verdicts.records import Judgement
+from core.verdicts.records import Judged, Judgement
 from core.verdicts.samples import padding_of, sample_name
 
 OTHER_PREPROCESSING = (
@@ -31,10 +31,15 @@ def precision_of(comparison: Comparison, *cells: Cell | None) -> Precision:
 
 
 def tolerances_of(comparison: Comparison, cell: Cell, reference: Cell | None) -> Tolerances:
-    """Decide how far a cell may be off. Verdicts, pages and bundles all take their tolerances from here."""
+    """Return the usual tolerances for a cell's precision, which its control may then tighten or widen."""
     precision = precision_of(comparison, cell, reference)
     tensor = comparison.view.tolerance or tensor_tolerances.TOLERANCES[precision]
     return Tolerances(tensor, detection_tolerances.TOLERANCES[precision])
+
+
+def tolerances_in(judged: Judged, cell: Cell) -> Tolerances:
+    """Return what a cell was judged by, or the usual tolerances if it has no outputs."""
+    return judged.of(cell).tolerances or tolerances_of(judged.comparison, cell, judged.comparison.reference_for(cell))
 
 
 def pictures_per_sample(comparison: Comparison) -> int:
@@ -85,10 +90,16 @@ def _idle_options(comparison: Comparison, decoder: Decoder | None) -> list[str]:
 
 
 def judge_stored(
-    files: Files, comparison: Comparison, cell: Cell, reference: Cell | None, decoder: Decoder | None, no_reference: str
+    files: Files,
+    comparison: Comparison,
+    cell: Cell,
+    reference: Cell | None,
+    decoder: Decoder | None,
+    tolerances: Tolerances,
+    no_reference: str,
 ) -> Judgement:
     """Judge a cell that has outputs. `reference` is None where there is no reference with outputs."""
-    task, tolerances = whole_task(files, comparison, decoder), tolerances_of(comparison, cell, reference)
+    task = whole_task(files, comparison, decoder)
     found = judge_outputs(stored_run(files, cell), stored_run(files, reference), task, tolerances, no_reference)
     notes = [*found.notes, *(_idle_options(comparison, decoder) if cell.role != "reference" else ())]
     if found.verdict == "wrong" and cell.role == "imported" and comparison.inputs.pictures:

@@ -75,7 +75,9 @@ class Bench:
         return json.loads(done.stdout, parse_constant=lambda name: pytest.fail(f"{name} is not JSON"))
 
     def create(self, model, flag_sets=(), view=(), options=(), **request):
-        request |= {name: value for name, value in (*view, *options) if value is not None}
+        """Controls cost a run on the CPU each, so a test gets them only if it asks."""
+        given = {name: value for name, value in (*view, *options) if value is not None}
+        request = request | given | {"control": request.get("control", False)}
         with self.active():
             return create(self.home, Request(model=model, flags=flag_sets, **request))
 

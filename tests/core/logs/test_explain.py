@@ -85,6 +85,7 @@ FRAGMENTS = {
     "no-implementation": FP8_ERRORS[1],
     "build-cancelled": "BuildCanceled",
     "gpu-unsupported": "The engine cannot run on this GPU, which has compute capability 9.0",
+    "gpu-lacks-type": "API Usage Error (Networks with FP8 Q/DQ layers require hardware with FP8 support.)",
     "library-missing": "ImportError: libnvinfer.so.10: cannot open shared object file",
     "engine-version": "Internal Error (Assertion header.magicTag == kMAGIC failed.",
     "engine-device": "The engine plan file is generated on an incompatible device",
@@ -163,9 +164,10 @@ def test_the_attention_report_is_explained(tmp_path):
 
 def test_the_setup_is_blamed_only_by_the_first_error():
     assert explain([FRAGMENTS["gpu-memory"], FRAGMENTS["assertion"]]).blames == "setup"
-    assert explain(["Something new broke", FRAGMENTS["no-driver"]]).blames == "tensorrt"
-    assert explain([f"Internal Error (Something new. In f at /_src/a.cpp:1 ({NO_DRIVER}))"]).blames == "tensorrt"
-    assert explain([FRAGMENTS["tactic-memory"], "Building engine failed"]).blames == "tensorrt"
+    assert explain(["Something new broke", FRAGMENTS["no-driver"]]).blames is None
+    assert explain([f"Error Code 2: Internal Error (New. In f at /_src/a.cpp:1 ({NO_DRIVER}))"]).blames == "tensorrt"
+    assert explain(["Error Code 4: Internal Error (Something new.)"]).blames is None
+    assert explain([FRAGMENTS["tactic-memory"], "Building engine failed"]).blames is None
     assert explain([FRAGMENTS["tactic-memory"], FRAGMENTS["no-implementation"]]).blames == "setup"
 
 
@@ -207,3 +209,10 @@ def test_a_workspace_that_is_too_small_for_the_compiler_blames_the_flags():
         "Selection: no tactics to implement the operation within workspace limit."
     )
     assert (explain([message]).signature, explain([message]).blames) == ("workspace", "flags")
+
+
+def test_running_out_of_a_small_workspace_is_not_the_gpu_s_fault(tmp_path):
+    budget = "[V] [TRT]  (foreignNode) [pass.cpp:2235: run_passes] Exceeded mem budget of 262144. Need 524288\n"
+    error = "[E] [TRT] Error Code 2: OutOfMemory (Requested size was 262144 bytes.)\n"
+    assert [found.blames for found in explained(tmp_path, budget + error)] == ["flags"]
+    assert [found.blames for found in explained(tmp_path, error)] == ["setup"]
