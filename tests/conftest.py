@@ -14,6 +14,7 @@ pytest_plugins = [
     "tests.rigs.keeping",
     "tests.rigs.postgres",
     "tests.rigs.runners",
+    "tests.rigs.s3",
 ]
 
 # Every fixture that provides a runner, a job process, a browser or a server is built on one of these.

@@ -57,11 +57,12 @@ class Postgres:
 class Team:
     """One database and one shared folder. `client` is a home that runs nothing itself, as the server's is."""
 
-    def __init__(self, database_url, folder, dead_after_s=600):
+    def __init__(self, database_url, folder, dead_after_s=600, files_url=None):
         self.folder, self.workers = folder, {}
         (folder / "shared").mkdir()
+        files_url = files_url or folder / "shared"
         self.settings = (
-            f'database_url = "{database_url}"\nfiles_url = "{folder}/shared"\ndead_after_s = {dead_after_s}\n'
+            f'database_url = "{database_url}"\nfiles_url = "{files_url}"\ndead_after_s = {dead_after_s}\n'
         )
         self.client = Bench(folder / "client", settings=self.settings)
 
