@@ -16,7 +16,7 @@ from core.store.database import Database
 from core.store.files import Files, new_files
 from core.store.ownership import ForeignStore, claim
 from core.store.references import named_anywhere
-from core.store.room import TO_OPEN_BYTES, keep_spare_room, make_room
+from core.store.room import room_to_open
 from runners.catalog import Catalog
 from runners.site import Site
 
@@ -65,9 +65,8 @@ class Home:
         if is_missing() and self._files.listing() and is_missing():
             problem = f"a database, and {self.sqlite_file} is missing"
             raise ForeignStore(self._files, problem, "Put it back, or set database_url")
-        make_room(self.path, TO_OPEN_BYTES)
-        keep_spare_room(self.path)
-        return Database(f"sqlite:///{self.sqlite_file}", self.folder("locks"))
+        with room_to_open(self.path):
+            return Database(f"sqlite:///{self.sqlite_file}", self.folder("locks"))
 
     @cached_property
     def _files(self) -> Files:

@@ -3,20 +3,24 @@
 import contextlib
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 SPARE_BYTES = 8 << 20
 TO_OPEN_BYTES = 128 << 10
 
 
-def keep_spare_room(folder: Path) -> None:
-    spare = folder / "spare"
-    with contextlib.suppress(OSError):
-        is_short = not spare.exists() or spare.stat().st_size < SPARE_BYTES
-        if is_short and shutil.disk_usage(folder).free > 2 * SPARE_BYTES:
-            with spare.open("ab") as file:
-                file.truncate(SPARE_BYTES)
-                os.posix_fallocate(file.fileno(), 0, SPARE_BYTES)
+@contextlib.contextmanager
+def room_to_open(folder: Path) -> Iterator[None]:
+    """Lend a little room while the database opens. Take back what is left, so that new work cannot use it up."""
+    was_full = shutil.disk_usage(folder).free < TO_OPEN_BYTES
+    make_room(folder, TO_OPEN_BYTES)
+    yield
+    free = shutil.disk_usage(folder).free
+    if was_full or free > 2 * SPARE_BYTES:
+        with contextlib.suppress(OSError), (folder / "spare").open("ab") as file:
+            if (wanted := min(free, SPARE_BYTES - file.tell())) > 0:
+                os.posix_fallocate(file.fileno(), file.tell(), wanted)
 
 
 def make_room(folder: Path, wanted_bytes: int) -> None:
