@@ -2,7 +2,7 @@
 
     DOCKER_HOST=unix:///var/run/docker.sock python scripts/check_compose.py [--stand-ins BASE_IMAGE]
 
-It needs docker and docker-compose, and takes minutes. It has a project and volumes of its own, listens only on loopback,
+It needs docker and docker-compose, and takes minutes. It has its own project and volumes, listens only on loopback,
 and asks for no GPU. Without a registry, --stand-ins makes both base images from a local Debian image that has Python,
 such as that of .ci/base-image, and from the caddy program on the PATH.
 """

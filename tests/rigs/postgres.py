@@ -61,9 +61,7 @@ class Team:
         self.folder, self.workers = folder, {}
         (folder / "shared").mkdir()
         files_url = files_url or folder / "shared"
-        self.settings = (
-            f'database_url = "{database_url}"\nfiles_url = "{files_url}"\ndead_after_s = {dead_after_s}\n'
-        )
+        self.settings = f'database_url = "{database_url}"\nfiles_url = "{files_url}"\ndead_after_s = {dead_after_s}\n'
         self.client = Bench(folder / "client", settings=self.settings)
 
     def host(self, name, runners=None, settings="", **environment):

@@ -30,7 +30,9 @@ def s3_url(tmp_path, monkeypatch):
         missing("SeaweedFS's weed on the PATH")
     import s3fs
 
-    ports = {f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")}
+    ports = {
+        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+    }
     for name, value in (ENVIRONMENT | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}"}).items():
         monkeypatch.setenv(name, value)
     (folder := tmp_path / "s3").mkdir()
