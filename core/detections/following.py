@@ -92,12 +92,24 @@ def judge_extras(
         is_common = sum(grade == "wrong" for _, grade in graded) > max(1, len(graded) / 2)
         for number, grade in graded:
             pair = pairs[number]
-            # Where the graph ran NMS, a box that differs may be a neighbour that won a tie, with values of its own.
-            if grade == "wrong" and reference.graph_nms_iou and pair.kind == "moved" and not is_common:
-                continue
+            if grade == "wrong" and not is_common and may_have_other_values(pair, reference):
+                grade = "drift"
             if rank(grade) < rank(pair.verdict):
                 pairs[number] = replace(pair, kind=kind, verdict=grade)
     return pairs
+
+
+def may_have_other_values(pair: Pair, reference: Detections) -> bool:
+    """Whether a harmless difference between the boxes can change everything that follows them."""
+    # Where the graph ran NMS, a box that differs may be a neighbour that won a tie.
+    if reference.graph_nms_iou and pair.kind == "moved":
+        return True
+    has_peaks = reference.source and any(extra.are_peaks for extra in reference.source.extras)
+    if not (has_peaks and pair.reference and pair.candidate):
+        return False
+    # Heat maps are resized to the box's sides, rounded up to whole pixels.
+    ours, theirs = (np.ceil(np.subtract(row.xyxy[2:], row.xyxy[:2])) for row in (pair.reference, pair.candidate))
+    return bool((ours != theirs).any())
 
 
 def _grade(error: float, same: float, wrong: float) -> Grade:

@@ -10,7 +10,7 @@ import numpy as np
 from core.detections.boxes import Detections
 from core.detections.decode import Decoder, Undecodable, spell_shape
 from core.detections.extras import Extra
-from core.detections.following import linked_rows
+from core.detections.following import linked_rows, may_have_other_values
 from core.detections.judge import DetectionReport, judge_detections
 from core.detections.pairs import pair_up
 from core.detections.records import Pair
@@ -107,6 +107,6 @@ def _compare(
 
 
 def _certain(pairs: list[Pair], reference: Detections) -> list[Pair]:
-    """Where the graph ran NMS, a box that differs may be a neighbour that won a tie, with values of its own."""
-    same = [pair for pair in pairs if pair.kind != "moved"]
-    return same if reference.graph_nms_iou and len(same) >= len(pairs) / 2 else pairs
+    """Leave out the pairs whose values may rightly differ, unless they are most."""
+    certain = [pair for pair in pairs if not may_have_other_values(pair, reference)]
+    return certain if len(certain) >= len(pairs) / 2 else pairs

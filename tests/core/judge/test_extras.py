@@ -107,6 +107,17 @@ def test_a_neighbour_that_wins_a_tie_brings_its_own_keypoints():
     assert assess(raw_pose(rows, own_points), raw_pose(swapped, own_points)).verdict == "match"
 
 
+def test_peaks_may_jump_where_a_box_grows_by_a_pixel():
+    def outputs(growth, jump):
+        rows = np.round(OBJECTS, 1)
+        rows[0, :4] = [10, 12, 50 + growth, 68]
+        return three(rows) | {"points": first(lambda points: points + np.array([jump, 0, 0]))(keypoints(rows))}
+
+    model = model_for(outputs(0, 0), operators=["ArgMax"], free_rows=True)
+    assert assess(outputs(0, 0), outputs(0.01, 20), model=model).verdict == "drift"
+    assert assess(outputs(0, 0), outputs(0, 20), model=model).verdict == "wrong"
+
+
 def test_swapped_sides_at_a_right_angle_are_the_same_box():
     reference = turned(OBJECTS, np.copy)
     same = reference["output0"][..., [0, 1, 3, 2, 4, 5, 6]] + [0, 0, 0, 0, 0, 0, np.pi / 2]
