@@ -1,5 +1,6 @@
 """Whole searches on real TensorRT-RTX, which builds and crashes without a GPU."""
 
+import numpy as np
 import onnx
 import pytest
 
@@ -12,9 +13,10 @@ from core.investigations.parts import Cutter
 from core.investigations.trials import trial_ids
 from core.jobs import queue
 from core.store.tables import jobs
+from core.verdicts.judge import judge
 from tests.paths import CASES
 from tests.rigs.homes import eventually
-from tests.rigs.investigations import begin, investigate, sprawling
+from tests.rigs.investigations import begin, chain, investigate, sprawling
 
 BUILDS = CASES / "builds"
 POLYGRAPHY_BUILDS = 14
@@ -33,6 +35,21 @@ def test_a_fault_of_the_oldest_release_has_no_last_good_one_and_names_the_fix(be
     finding = investigate(bench, judged, "bisect", releases=["rtx-1.4", "rtx-1.5"])
     assert (finding.last_good, finding.first_bad, finding.fixed_in) == (None, "rtx-1.4", "rtx-1.5")
     assert storage.load(bench.home, judged.comparison.id).conclusions[0].summary == finding.summary
+
+
+def test_a_search_for_wrong_numbers_says_that_it_needs_a_gpu(bench, tmp_path):
+    judged = bench.compare(chain(tmp_path / "m.onnx", "Tanh"), runners=["rtx-1.7"])
+    comparison, (cell,) = judged.comparison, judged.comparison.matrix
+    if judged.of(cell).verdict != "built":
+        pytest.skip("This machine has a GPU.")
+    # As if the cell had come from a machine with a GPU.
+    (batch,) = comparison.reference.batches
+    wrong = batch.replace(outputs={"t1": bench.home.files.put_array(np.full((4, 32), 5, np.float32))})
+    with bench.home.database.writing() as connection:
+        ran = cell.replace(job_id=None, result=cell.result.replace(batches=(wrong,)))
+        storage.write_cells(connection, comparison.id, [ran])
+    finding = investigate(bench, judge(bench.home, storage.load(bench.home, comparison.id)), "locate")
+    assert not finding.answered and "needs a GPU" in finding.summary
 
 
 def test_a_killed_reduction_resumes_without_repeating_a_build(new_bench, venv_runners):
