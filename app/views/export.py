@@ -6,8 +6,12 @@ from app.views import navigation, sending, text, uploads
 from app.views.viewer import Selection
 from core.exports.export import Format, contents_of
 from core.exports.issue import TRACKERS, Issue
+from core.exports.issue_choices import FILLABLE, IssueChoices
+from core.exports.issue_environment import not_recorded
 from core.exports.outgoing import has_inputs, has_model, outgoing
+from core.figures.grid import cell_name
 from core.home import Home
+from core.verdicts.severity import reported_cell, worst_first
 
 OPEN = "export-open"
 DOWNLOADS: dict[Format, tuple[str, str, str]] = {
@@ -37,8 +41,9 @@ def _dialog(selection: Selection) -> None:
     sent = outgoing(viewer.home, comparison, "bundle", with_model=with_model, with_pictures=with_pictures)
     sending.show(selection, "The bundle holds", sent, with_pictures=with_pictures)
 
+    choices = _choose(selection)
     for column, (format, (label, icon, about)) in zip(st.columns(len(DOWNLOADS)), DOWNLOADS.items(), strict=True):
-        url = sending.export_url(selection, format, with_model=with_model, with_pictures=with_pictures)
+        url = sending.export_url(selection, format, with_model=with_model, with_pictures=with_pictures, choices=choices)
         column.link_button(
             label,
             url,
@@ -49,7 +54,9 @@ def _dialog(selection: Selection) -> None:
         column.caption(about)
 
     with text.refusals():
-        issue = Issue(contents_of(viewer.home, comparison, with_model=with_model, with_pictures=with_pictures))
+        issue = Issue(
+            contents_of(viewer.home, comparison, with_model=with_model, with_pictures=with_pictures, choices=choices)
+        )
         if issue.warning:
             text.notice(issue.warning, "warning")
         elif issue.contents.worst:
@@ -59,6 +66,25 @@ def _dialog(selection: Selection) -> None:
                 st.link_button("NVIDIA's tracker", TRACKERS[issue.product], icon=":material/open_in_new:")
         st.code(issue.title(), language=None, wrap_lines=True)
         st.code(issue.body(), language="markdown", wrap_lines=True, height=320)
+
+
+def _choose(selection: Selection) -> IssueChoices:
+    """Ask which fault to report, and for what was not recorded about its machine."""
+    judged, comparison = selection.judged, selection.comparison
+    cell = default = reported_cell(judged)
+    if cell is None:
+        return IssueChoices()
+    if len(judged.bad_cells) > 1:
+        cells = {other.number: other for other in [cell, *worst_first(judged)]}
+        names = {n: f"{cell_name(other, comparison)}: {judged.of(other).finding}" for n, other in cells.items()}
+        cell = cells[st.selectbox("The fault to report", list(cells), format_func=names.__getitem__)]
+    filled = {}
+    if missing := not_recorded(cell):
+        with st.expander("Add what was not recorded", expanded="gpu" in missing):
+            columns = st.columns(4)
+            for at, name in enumerate(missing):
+                filled[name] = columns[at % 4].text_input(FILLABLE[name], key=f"issue-{comparison.id}-{name}")
+    return IssueChoices(cell=None if cell == default else cell.number, **filled)
 
 
 def show_import(home: Home) -> None:

@@ -6,11 +6,17 @@ import streamlit as st
 
 from app.views import text
 from app.views.viewer import Selection
+from core.exports.issue_choices import IssueChoices
 from core.exports.outgoing import BEST_EFFORT, Outgoing
 
 
-def export_url(selection: Selection, what: str, *, with_model: bool, with_pictures: bool) -> str:
-    query = {"threshold": f"{selection.comparison.view.threshold:g}"}
+def export_url(
+    selection: Selection, what: str, *, with_model: bool, with_pictures: bool, choices: IssueChoices | None = None
+) -> str:
+    view = selection.comparison.view
+    query = {"threshold": f"{view.threshold:g}"} | (choices.model_dump(exclude_defaults=True) if choices else {})
+    if view.reference is not None:
+        query["reference"] = str(view.reference)
     if not with_model:
         query["without_model"] = "1"
     if with_pictures != with_model:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from core.exports.redact import model_warnings
 from core.home import Home
 from core.records import Comparison
 from core.wording import counted, size_text
@@ -51,6 +50,10 @@ def outgoing(home: Home, comparison: Comparison, way: Way, *, with_model: bool, 
         parts.append(("Output tensors", has_files))
         whole = f"The model {model.name} with its weights and metadata ({size_text(model.size_bytes)})"
         parts.append((whole + absent * (not model_here), with_model))
+        if comparison.options.calibrations:
+            parts.append(("The INT8 calibration caches", with_model))
+        if comparison.reference_model:
+            parts.append((f"The name of the reference model, {comparison.reference_model.name}", True))
         parts += _inputs(comparison, way, with_model, with_pictures, absent * (not inputs_here))
     for conclusion in comparison.conclusions:
         if conclusion.model:
@@ -59,7 +62,7 @@ def outgoing(home: Home, comparison: Comparison, way: Way, *, with_model: bool, 
             parts.append((f"The {kind} model from {conclusion.kind}", sent))
     parts.append(("Host names, user paths, e-mail addresses and secrets in logs; other comparisons", False))
 
-    warnings = model_warnings(comparison) if with_model else []
+    warnings = _model_warnings(comparison) if with_model else []
     if not comparison.finished:
         after = "The link shows them as they are now" if way == "link" else "The export shows them as cancelled"
         warnings.append(f"Some cells have not finished. {after}.")
@@ -82,3 +85,12 @@ def _inputs(
         (f"The pictures{absent}", with_pictures and way == "html"),
         ("The pictures' file names", with_pictures),
     ]
+
+
+def _model_warnings(comparison: Comparison) -> list[str]:
+    """Warn of private details in the model or the script, since those go out unchanged."""
+    if comparison.script:
+        return ["The script goes out unchanged. Check it for paths, host names and secrets."]
+    if comparison.model and (paths := comparison.model.info.paths_in_docs):
+        return [f"The model goes out unchanged, and its doc strings or metadata hold paths: {', '.join(paths)}"]
+    return []

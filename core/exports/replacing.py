@@ -10,7 +10,7 @@ START_BYTES = 1 << 16
 STARTS = re.compile(
     rb"\s*<!doctype html>.*? \xc2\xb7 trtdiff report</title>"
     rb"|\xef\xbb\xbfrole,runner,flags,verdict,"
-    rb"|# [^\n]*\n\n## (Description|Describe the bug)\n.*?\n\| (Build flags|Arguments) \|",
+    rb"|# [^\n]*\n\n## (Description|Describe the bug)\n.*?`reproduce\.py` needs only",
     re.DOTALL,
 )
 

@@ -1,5 +1,6 @@
 from streamlit.testing.v1 import AppTest
 
+from core.comparisons.imported import ResultFile
 from tests.paths import CASES
 
 
@@ -40,3 +41,15 @@ def test_the_uploader_says_why_it_refuses_a_file(bench):
     page = AppTest.from_function(import_page, default_timeout=90).run()
     page.file_uploader[0].upload("b.zip", b"PK nothing").run()
     assert not page.exception and "b.zip is not a whole, readable zip" in page.get("html")[0].proto.body
+
+
+def test_the_dialog_lets_the_user_pick_the_fault_and_fill_in_the_machine(bench):
+    folder = CASES / "detections"
+    results = [ResultFile(name, folder / f"{name}.json") for name in ("crushed", "all-nan")]
+    comparison = bench.compare(folder / "fused.onnx", pictures=[folder / "frame.png"], results=results).comparison
+    page = AppTest.from_function(export_page, args=(comparison.id, True), default_timeout=90).run()
+    assert page.button[0].click().run().code[0].value.startswith("all-nan gives")
+    page.selectbox[0].set_value(1)
+    page.text_input(f"issue-{comparison.id}-gpu").set_value("RTX 5090").run()
+    assert page.code[0].value == "crushed loses 12 of 12 detections: fused.onnx on RTX 5090"
+    assert page.get("link_button")[1].proto.url == "files/export/bundle?threshold=0.45&cell=1&gpu=RTX+5090"
