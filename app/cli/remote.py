@@ -16,9 +16,10 @@ from app.cli.results import interruptible, live_matrix, print_text
 from app.cli.terminal import print_json, say
 from core.comparisons.changes import MAX_NAME_LENGTH
 from core.comparisons.request import Choices, Request
-from core.comparisons.submission import InputUpload, ResultUpload, Submission, Upload
+from core.comparisons.submission import InputUpload, LogUpload, ResultUpload, Submission, Upload
 from core.errors import Refused
 from core.inputs.pictures import find_pictures
+from core.inputs.result_folders import pack
 from core.models.inspect import inspect_model
 from core.sharing.address import checked_url
 from core.store.files import hash_file
@@ -102,15 +103,17 @@ def submission_of(server: Server, request: Request) -> Submission:
     with tempfile.TemporaryDirectory() as scratch:
         found = find_pictures(request.pictures, Path(scratch)) if request.pictures else []
         pictures = tuple(server.upload(picture.path, picture.name) for picture in found)
+        results = []
+        for label, path in ((one.label, one.outputs) for one in request.results if one.outputs):
+            sent = pack(path, Path(scratch, "results.zip")) if path.is_dir() else path
+            results.append(ResultUpload(label=label, **dict(server.upload(sent))))
     return Submission(
         model=server.upload(model),
         weights=tuple(server.upload(model.parent / location, location) for location in weights),
         pictures=pictures,
         inputs=tuple(InputUpload(input=name, **dict(server.upload(path))) for name, path in request.tensors),
-        results=tuple(
-            ResultUpload(label=one.label, log=one.log and server.upload(one.log), **dict(server.upload(one.outputs)))
-            for one in request.results
-        ),
+        results=tuple(results),
+        logs=tuple(LogUpload(label=one.label, **dict(server.upload(one.log))) for one in request.results if one.log),
         **request.replace(name=request.name and request.name[:MAX_NAME_LENGTH]).given_for(Choices),
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from app.views import text
-from app.views.uploads import one_saved, saved
+from app.views.uploads import saved
 from core.comparisons.imported import ResultFile
 from core.home import Home
 from core.jobs.inventory import download_terms, missing_runners, runner_rows
@@ -53,18 +53,23 @@ def install_notice(home: Home, runner_ids: Sequence[str]) -> bool:
     return bool(missing)
 
 
-def pick_result(home: Home, key: str) -> ResultFile | None:
-    st.caption("Add outputs from a Jetson, DeepStream or another machine. They must come from the same inputs.")
+def pick_result(home: Home, key: str) -> list[ResultFile]:
+    st.caption("Add outputs or logs from a Jetson, DeepStream or another machine. They must come from the same inputs.")
     left, right = st.columns(2)
     outputs = left.file_uploader(
-        "Outputs: trtexec or Polygraphy JSON, or .npz",
+        "Outputs, or a zip of outputs and logs",
         accept_multiple_files=True,
         key=f"{key}-outputs",
-        help="The file that `--exportOutput` or `--save-outputs` wrote. With one per inference, add them in order.",
+        help="trtexec's JSON or raw dumps, Polygraphy's JSON, `.npz`, or a zip of a bundle's `runs/`. "
+        "With one file per inference, add them in order.",
     )
-    log = right.file_uploader("Log of that run, to read the version from (optional)", key=f"{key}-log")
-    paths = saved(home, f"{key}-outputs", outputs)
-    label = st.text_input("Column heading", key=f"{key}-label", placeholder=paths[0].stem if paths else "jetson-orin")
-    if not paths:
-        return None
-    return ResultFile(label.strip() or paths[0].stem, paths[0], one_saved(home, f"{key}-log", log), tuple(paths[1:]))
+    logs = right.file_uploader(
+        "Logs, with or without outputs",
+        accept_multiple_files=True,
+        key=f"{key}-log",
+        help="A log gives the release, flags, GPU and latency, and explains a failed build.",
+    )
+    paths, log_paths = saved(home, f"{key}-outputs", outputs), saved(home, f"{key}-log", logs)
+    usual = next((path.stem for path in (*paths, *log_paths)), "jetson-orin")
+    label = st.text_input("Column heading", key=f"{key}-label", placeholder=usual).strip() or usual
+    return [*(ResultFile(label, path) for path in paths), *(ResultFile(label, log=path) for path in log_paths)]

@@ -31,6 +31,10 @@ class ResultUpload(Upload):
     log: Upload | None = None
 
 
+class LogUpload(Upload):
+    label: str
+
+
 class Submission(Choices):
     model: Upload
     weights: tuple[Upload, ...] = ()
@@ -38,6 +42,8 @@ class Submission(Choices):
     pictures: tuple[Upload, ...] = ()
     inputs: tuple[InputUpload, ...] = ()
     results: tuple[ResultUpload, ...] = ()
+    logs: tuple[LogUpload, ...] = ()
+    """Logs that stand alone, or go with the results of the same label."""
     name: str | None = Field(None, max_length=MAX_NAME_LENGTH)
 
 
@@ -63,8 +69,13 @@ def submit(home: Home, given: Submission) -> Comparison:
             return path if path.parent == folder else folder
 
         def result(index: int, upload: ResultUpload) -> ResultFile:
-            log = _place(home, upload.log, scratch / f"log-{index}") if upload.log else None
-            return ResultFile(upload.label, _place(home, upload, scratch / f"result-{index}"), log)
+            return ResultFile(upload.label, _place(home, upload, scratch / f"result-{index}"))
+
+        def log(index: int, upload: LogUpload) -> ResultFile:
+            return ResultFile(upload.label, log=_place(home, upload, scratch / f"log-{index}"))
+
+        attached = [LogUpload(label=one.label, **dict(one.log)) for one in given.results if one.log]
+        logs = [log(*item) for item in enumerate(dict.fromkeys([*attached, *given.logs]))]
 
         model = _place(home, given.model, scratch / "model")
         for upload in given.weights:
@@ -73,7 +84,7 @@ def submit(home: Home, given: Submission) -> Comparison:
             model=model,
             pictures=tuple(picture(*item) for item in enumerate(given.pictures)),
             tensors=tuple((one.input, _place(home, one, scratch / f"input-{i}")) for i, one in enumerate(given.inputs)),
-            results=tuple(result(*item) for item in enumerate(given.results)),
+            results=(*(result(*item) for item in enumerate(given.results)), *logs),
             **given.given_for(Choices),
         )
         return create(home, request)

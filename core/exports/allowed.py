@@ -23,6 +23,7 @@ from core.records import (
     Comparison,
     Conclusion,
     Inputs,
+    Logged,
     Measurement,
     ModelFiles,
     Options,
@@ -48,7 +49,7 @@ def _rules(**names: str) -> dict[str, str]:
 ALLOWED: dict[type[Record], dict[str, str]] = {
     Comparison: _rules(
         kept="id created_at model reference_model script inputs view options cells controls conclusions",
-        scrubbed="name",
+        scrubbed="name notes",
         never="parent_id",
     ),
     StoredModel: _rules(kept="files info size_bytes", scrubbed="name"),
@@ -70,10 +71,11 @@ ALLOWED: dict[type[Record], dict[str, str]] = {
     Options: _rules(kept="timeout_s require_gpu control", with_model="calibrations"),
     # A cell's job would lead to the live log, which is not scrubbed.
     Cell: _rules(
-        kept="number role runner gpu repeat samples effective reused cancelled state progress result",
+        kept="number role runner gpu repeat samples effective logged reused cancelled state progress result",
         name="flags",
         never="job_id",
     ),
+    Logged: _rules(kept="precision copies batched", name="other_flags"),
     Runner: _rules(kept="product version cuda", name="id label"),
     Effective: _rules(
         kept="settings conversion rounding precision copies batched profile skip_inference options run_shapes "

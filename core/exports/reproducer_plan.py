@@ -1,17 +1,14 @@
 """reproduce.json: the builds that the reproducer repeats, and what it compares their outputs with."""
 
 import ast
-import contextlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from core.errors import Refused
+from core.exports.board import board_cells, receipt_of, resolved_for
 from core.exports.commands import one_line
 from core.exports.contents import Contents
 from core.figures.grid import entry_of, row_label
-from core.flags.effective import NotApplicable, resolve
-from core.flags.parse import FlagSet
 from core.logs.explain import signatures
 from core.records import Cell
 from core.verdicts.outputs import tolerances_in, whole_task
@@ -56,6 +53,7 @@ def reproducer_plan(contents: Contents) -> Json:
         "task": comparison.model and asdict(whole_task(contents.home.files, comparison, decoder)),
         "setup_errors": [(s.pattern.pattern, s.pattern.flags) for s in signatures() if s.blames == "setup"],
         "cases": list(filter(None, cases)),
+        "board_cases": [_case(contents, cell) for cell in board_cells(contents)],
     }
 
 
@@ -74,13 +72,10 @@ def _case(contents: Contents, cell: Cell) -> Json | None:
     }
     if comparison.model is None:
         return case | {"arguments": cell.flags}
-    reference, inputs = comparison.reference_for(cell), comparison.inputs
+    reference = comparison.reference_for(cell)
     tolerances = tolerances_in(contents.judged, cell)
-    if cell.role == "imported":
-        # How it was built is unknown, so the default build is used.
-        with contextlib.suppress(Refused, NotApplicable):
-            default = resolve(FlagSet(), cell.runner, comparison.model.info, inputs.shapes, inputs.shape_values, {})
-            cell = cell.replace(effective=default)
+    if cell.role == "imported" and not cell.effective:
+        cell = resolved_for(contents, cell, cell.runner)
     if not (effective := cell.effective):
         return None
     return case | {
@@ -91,6 +86,7 @@ def _case(contents: Contents, cell: Cell) -> Json | None:
         "profile": effective.profile,
         "stacked": effective.batched,
         "batches": contents.batches(cell),
+        "receipt": receipt_of(contents, cell).model_dump(mode="json"),
         "trtexec_batch": contents.worst_batch(cell),
         "reference": [
             {"samples": batch.samples, "outputs": contents.output_paths(reference, index)}

@@ -9,6 +9,8 @@ from core.verdict_order import BAD, UNDECIDED, Verdict
 from core.verdicts.flag_names import shown_flags, telling_flags
 from core.verdicts.records import CAUSE_NAMES, Judged, Judgement
 from core.wording import counted
+from runners.outcome import Observed
+from runners.runner import PRODUCT_NAMES
 
 Tone = Literal["good", "drift", "bad", "undecided", "neutral", "pending"]
 TONES: dict[Verdict | None, Tone] = {
@@ -68,6 +70,10 @@ class Grid:
     rows: list[Row]
 
 
+def _row_of(cell: Cell) -> object:
+    return cell.all_flags if cell.has_known_flags else None, cell.repeat
+
+
 def row_label(cell: Cell, comparison: Comparison, flags: str | None = None) -> str:
     flags = shown_flags(cell, comparison) if flags is None else flags
     label = flags or ("no arguments" if comparison.script else "default")
@@ -76,9 +82,9 @@ def row_label(cell: Cell, comparison: Comparison, flags: str | None = None) -> s
 
 def cell_name(cell: Cell, comparison: Comparison) -> str:
     """Name a cell away from the matrix: its runner, and its row where there is more than one."""
-    several = len({(other.flags, other.repeat) for other in comparison.matrix if other.role == "cell"}) > 1
+    several = len({_row_of(other) for other in comparison.matrix if other.has_known_flags}) > 1
     flags = telling_flags(cell, comparison)
-    row = row_label(cell, comparison, flags) if cell.role == "cell" and (several or flags) else ""
+    row = row_label(cell, comparison, flags) if cell.has_known_flags and (several or flags) else ""
     return " · ".join(filter(None, [cell.runner.label, cell.gpu, row]))
 
 
@@ -101,7 +107,7 @@ def _figures(cell: Cell, judgement: Judgement, comparison: Comparison) -> str:
     if judgement.stage and cell.result and (exit := cell.result.outcome.exit):
         if comparison.script:
             return exit.signal or ("" if judgement.verdict == "timeout" else f"exit {exit.code}")
-        return f"{judgement.stage} · {exit.signal}" if judgement.verdict == "crashed" else judgement.stage
+        return f"{judgement.stage} · {exit.signal}" if exit.signal else judgement.stage
     if judgement.verdict == "built":
         return "exit 0" if comparison.script else "not run"
     if judgement.verdict == "nonfinite" and (judgement.nan or judgement.inf):
@@ -130,23 +136,28 @@ def entry_of(judged: Judged, cell: Cell) -> Entry:
 
 
 def _column_of(cell: Cell) -> Column:
-    version = (cell.result and cell.result.outcome.observed.version) or cell.runner.version
-    notes = ["imported" if cell.role == "imported" else None, cell.gpu, version]
+    seen = cell.result.outcome.observed if cell.result else Observed()
+    notes = [cell.gpu, seen.version or cell.runner.version]
+    if cell.role == "imported":
+        if notes[1] and cell.runner.product != "tensorrt":
+            notes[1] = f"{PRODUCT_NAMES[cell.runner.product]} {notes[1]}"
+        notes = ["imported", *(note for note in (seen.gpu, *notes) if note and note not in cell.runner.label)]
     return Column(cell.runner.label, " · ".join(filter(None, notes)))
 
 
 def grid_of(judged: Judged) -> Grid:
     comparison = judged.comparison
     shown = [cell for cell in comparison.cells if cell.role == "reference"][:1] + comparison.matrix
-    labels: dict[object, str] = {(c.flags, c.repeat): row_label(c, comparison) for c in shown if c.role == "cell"}
-    if not labels or any(cell.role == "imported" for cell in shown):
-        labels["imported"] = "made elsewhere" if labels else "outputs"
+    labels = {_row_of(cell): row_label(cell, comparison) for cell in shown if cell.has_known_flags}
+    unknown = "made elsewhere" if labels else "outputs"
+    for cell in comparison.matrix or shown:
+        labels.setdefault(_row_of(cell), row_label(cell, comparison, unknown))
     columns: dict[object, Column] = {}
     entries: dict[tuple[object, object], Entry] = {}
     for cell in shown:
-        column = cell.role, cell.runner.id, cell.gpu
+        column = cell.role, cell.runner.label if cell.role == "imported" else cell.runner.id, cell.gpu
         columns.setdefault(column, _column_of(cell))
-        row = {"reference": next(iter(labels)), "cell": (cell.flags, cell.repeat), "imported": "imported"}[cell.role]
+        row = next(iter(labels)) if cell.role == "reference" else _row_of(cell)
         entries[row, column] = entry_of(judged, cell)
     rows = [Row(label, [entries.get((row, column)) for column in columns]) for row, label in labels.items()]
     return Grid(list(columns.values()), rows)

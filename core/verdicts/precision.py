@@ -16,7 +16,7 @@ def _unseen_halves(cell: Cell) -> list[str]:
 def engine_precision(cell: Cell, model: ModelInfo) -> Precision | None:
     """Return the coarsest arithmetic in a cell's engine or, where its layers do not show that, what was allowed."""
     if not cell.effective:
-        return None
+        return cell.logged.precision if cell.logged else None
     unseen = _unseen_halves(cell)
     if not unseen or (cell.result and HIDDEN in cell.result.number_types):
         return cell.effective.precision

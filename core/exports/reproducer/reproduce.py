@@ -1,7 +1,7 @@
 """Repeat the builds of this bundle with the TensorRT that this Python has, and say whether the fault is there.
 
 It needs Python 3.10, NumPy and the runtime. worker.py makes every call into TensorRT, in a process of its own, and
-reproduce.json holds the settings. Logs, engines and outputs are left in runs/.
+reproduce.json holds the settings. Logs, engines and outputs are left in runs/, which trtdiff takes as a --result.
 
 Exit status: 0 no fault, 1 the fault is there, 2 it cannot be run as asked, 3 it could not be checked here.
 """
@@ -27,7 +27,7 @@ sys.dont_write_bytecode = True
 sys.path.insert(0, str(HERE / "judge"))
 
 from core.errors import Refused
-from core.inputs.trtexec_export import parse_trtexec_export
+from core.inputs.trtexec_export import parse_trtexec_export, with_bytes_as_numbers
 from core.judge.frames import Inference, LazyOutputs
 from core.judge.outputs import judge_outputs
 from core.judge.task import Task, Tolerances
@@ -127,7 +127,10 @@ def run_model(plan: Json, case: Json, folder: Path, product: str, model: Path | 
         "batches": [lay_out_batch(plan, case, samples, folder / f"input-{at}") for at, samples in enumerate(batches)],
     }
     (folder / "job.json").write_text(json.dumps(job, indent=1), encoding="utf-8")
+    receipt = dict(case["receipt"], product=product, **({"model": None} if model else {}))
+    (folder / "run.json").write_text(json.dumps(receipt, indent=1), encoding="utf-8")
     status = launch([str(HERE / "worker.py"), "."], folder, case["timeout_s"])
+    (folder / "exit-status").write_text("timeout" if status is None else str(status), encoding="utf-8")
 
     events: dict[str, list[Json]] = {}
     journal = folder / "result" / "events.jsonl"
@@ -178,7 +181,8 @@ def check_export(plan: Json, case: Json, path: Path) -> Outcome:
     if not case.get("trtexec_batch"):
         stop(f"Cell {case['cell']} makes no inference, so it has no outputs to check.")
     try:
-        outputs = parse_trtexec_export(path.read_text("utf-8"), path.name, plan["task"]["output_names"])
+        text = with_bytes_as_numbers(path.read_bytes()).decode("utf-8")
+        outputs = parse_trtexec_export(text, path.name, plan["task"]["output_names"])
     except (OSError, ValueError, Refused) as error:
         stop(f"{path} cannot be read as the file of --exportOutput: {error}")
     if not outputs:
@@ -189,7 +193,10 @@ def check_export(plan: Json, case: Json, path: Path) -> Outcome:
 
 
 def run_cases(plan: Json, cases: list[Json], options: argparse.Namespace) -> list[tuple[Json, Outcome]]:
-    offered = sorted({case["product"] for case in cases}, key=lambda product: product != plan["product"])
+    if not any(case["product"] == "tensorrt" for case in cases):
+        # A board has full TensorRT, whatever the bundle was made with.
+        cases = cases + [case for case in plan["board_cases"] if case["flags"] in {one["flags"] for one in cases}]
+    offered = sorted({case["product"] for case in cases}, key=lambda one: (one == "ort", one != plan["product"]))
     product, version = find_runtime([options.runtime] if options.runtime else offered)
     gpu = ask_python("import worker; print(worker.Cuda().describe()['gpu'])").stdout.strip()
     print(f"Here: {MODULES[product]} {version}, {gpu or 'no GPU'}")
@@ -268,6 +275,8 @@ def main() -> int:
     else:
         results = run_cases(plan, cases, options)
     print_table(plan, results)
+    if not (options.check or options.model or plan["script"]):
+        print("To see these results in trtdiff, copy runs/ back and run: trtdiff extend ID --result board=runs")
     return conclude(plan, results)
 
 
