@@ -55,7 +55,7 @@ def test_every_kind_of_input_and_output_comes_through(gpu_bench, gpu_runner, mak
     judgement = judged.of(judged.comparison.matrix[0])
     if judgement.verdict == "failed" and gpu_runner.startswith(REFUSED_BY.get(make, ())):
         pytest.skip(f"{gpu_runner} is known to refuse this model: {judgement.reason}")
-    assert judgement.verdict == "match", judgement.reason
+    assert judgement.verdict == ("inconclusive" if make is models.nothing_found else "match"), judgement.reason
 
 
 def test_healthy_engines_of_the_example_detector_are_never_wrong(gpu_bench, gpu_runner, tmp_path):

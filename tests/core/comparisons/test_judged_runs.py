@@ -143,4 +143,5 @@ def test_every_kind_of_input_reaches_the_reference_and_the_builder(bench, make, 
     model, tensors = models.with_files(make, tmp_path)
     unsupported_on_rtx = make in (models.data_dependent, models.nothing_found)
     judged = bench.compare(model, tensors=tensors, runners=["ort"] + ["rtx-1.6"] * (not unsupported_on_rtx))
-    assert verdicts(judged) == ["match"] + ["built"] * (not unsupported_on_rtx), judged.summary
+    expected = "inconclusive" if make is models.nothing_found else "match"
+    assert verdicts(judged) == [expected] + ["built"] * (not unsupported_on_rtx), judged.summary
