@@ -12,6 +12,12 @@ REVIEW = -1
 """The number of the control that stands for the job which plans further ones. The others count down from it."""
 
 
+def planned_precision(cell: Cell) -> Precision:
+    """Return the coarsest arithmetic that a cell's flags or log allow. Without either, it is taken to be FP16."""
+    known = cell.effective or cell.logged
+    return (known and known.precision) or "fp16"
+
+
 def _keeps_nodes(cell: Cell) -> bool:
     conversion = cell.effective and cell.effective.conversion
     return bool(conversion and conversion.keep_fp32 and conversion.to in HALVES)

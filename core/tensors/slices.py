@@ -103,6 +103,9 @@ class SliceSums:
             collapsed = matters & axis.has_own_scale & (axis.candidate <= axis.reference / 2)
             far_off = is_large & (relative >= axis.limit(tolerance)) & ~axis.shares_the_noise(tolerance)
             drifted = (is_large & (relative > tolerance.part_match)) | (matters & (relative >= tolerance.wrong))
+            # But where the control shows that rounding moves slices this far, a weak one may lose most of its size.
+            beyond_rounding = (axis.error > tolerance.slice_noise * unit) | (relative >= 0.9)
+            collapsed, far_off = collapsed & beyond_rounding, far_off & beyond_rounding
             if collapsed.any():
                 index, where = self._worst(number, collapsed, axis.error)
                 kept = percent(axis.candidate[index] / axis.reference[index])

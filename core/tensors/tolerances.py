@@ -24,6 +24,8 @@ class TensorTolerance:
     """Share of an integer or boolean output that may differ without being wrong."""
     whole: float | None = None
     """A lower `match` for the error of the whole output, where the model's control shows that rounding costs less."""
+    noise: float = 0.0
+    """The relative L2 error of the model's control, where that is known."""
 
     def __post_init__(self) -> None:
         if not (self.match >= 0 and self.flipped >= 0 and self.wrong > 0 and self.element > 0):
@@ -49,6 +51,11 @@ class TensorTolerance:
     def element_match(self) -> float:
         """The worst of a million healthy elements is about five times the typical one."""
         return min(10 * self.match, self.element)
+
+    @property
+    def slice_noise(self) -> float:
+        """The worst row of a control can be six times its average, and a correct engine five times its control."""
+        return 30 * self.noise
 
     @property
     def negligible(self) -> float:
@@ -83,6 +90,7 @@ def fitted(usual: TensorTolerance, control_l2: float | None, widening: float) ->
         usual,
         match=max(limit, usual.match),
         whole=limit if limit < usual.match else None,
+        noise=control_l2 or 0.0,
         element=min(widening * usual.element, widest.element),
         flipped=min(widening * usual.flipped, widest.flipped),
     )

@@ -13,6 +13,7 @@ from core.judge.task import Task, Tolerances
 from core.tensors import tolerances as tensor_tolerances
 from core.tensors.chunks import Array
 from core.tensors.compare import compare_output
+from core.tensors.report import OutputReport
 from core.verdict_order import BAD
 from core.verdicts.records import ControlFigures
 
@@ -75,9 +76,7 @@ class Yardstick:
 
     def measure(self, control: Run, tolerances: Tolerances) -> ControlFigures:
         found, moves = self.assess(control, tolerances), self.score_moves(control, tolerances)
-        reports = found.outputs or [
-            compare_output(name, self._pairs(control, name), tolerances.tensor) for name in self.task.output_names
-        ]
+        reports = found.outputs or self.raw_reports(control, tolerances)
         errors = [report.relative_l2 for report in reports if report.relative_l2 is not None]
         finite = found.verdict != "nonfinite"
         return ControlFigures(
@@ -93,8 +92,12 @@ class Yardstick:
             score_move=max(moves) if finite and len(moves) >= MIN_SCORES else None,
         )
 
+    def raw_reports(self, run: Run, tolerances: Tolerances) -> list[OutputReport]:
+        """Compare every output element by element, also those that are judged as detections."""
+        return [compare_output(name, self._pairs(run, name), tolerances.tensor) for name in self.task.output_names]
+
     def _pairs(self, run: Run, name: str) -> Iterator[tuple[Array, Array]]:
-        ours, theirs = (split_output(side, self.task, name) for side in (self.reference, run))
+        ours, theirs = (split_output(part_of(side, self.samples), self.task, name) for side in (self.reference, run))
         return ((left.read(), right.read()) for left, right in theirs.beside(ours))
 
 

@@ -101,6 +101,21 @@ def test_one_element_may_be_further_off_where_the_control_has_such_elements(home
 
 
 @pytest.mark.parametrize(
+    ("kept", "control", "verdict"), [(0.48, 9e-3, "drift"), (0.48, 2e-4, "wrong"), (0, 9e-3, "wrong")]
+)
+def test_a_weak_row_may_shrink_only_in_a_noisy_model(home, monkeypatch, kept, control, verdict):
+    monkeypatch.setitem(globals(), "TRUE", TRUE * np.where(np.arange(100) == 7, 0.02, 1).astype(np.float32)[:, None])
+    engine = off_by(control)
+    engine[7] *= kept
+    assert judged(home, engine, off_by(control, 2)).verdict == verdict
+
+
+def test_a_quantized_engine_far_beyond_its_control_is_tensorrt_s_fault(home):
+    control = with_one(off_by(0.01, 2), 2.2)
+    assert judged(home, off_by(0.87), control, precision="quantized").cause == "tensorrt"
+
+
+@pytest.mark.parametrize(
     ("engine", "control", "converted", "cause"),
     [
         (off_by(0.9), off_by(1e-3), None, "tensorrt"),
