@@ -685,6 +685,7 @@ def run_tensorrt(trt: Any, job: Json, journal: Journal) -> None:
     (journal.result / "layers.json").write_text(session.layers(), encoding="utf-8")
 
 
+ORT_FLOAT_TYPES = {"tensor(float16)": "float16", "tensor(float)": "float32", "tensor(double)": "float64"}
 ORT_NARROW_TYPES = {"tensor(bfloat16)": ("BF16", 16), "tensor(float8e4m3fn)": ("FP8", 17)}
 
 
@@ -697,7 +698,7 @@ def run_onnxruntime(ort: Any, job: Json, journal: Journal) -> None:
 
     def wrap(array: Array, onnx_type: str) -> Any:
         if onnx_type not in ORT_NARROW_TYPES:
-            return ort.OrtValue.ortvalue_from_numpy(np.array(array, order="C"))
+            return ort.OrtValue.ortvalue_from_numpy(np.array(array, ORT_FLOAT_TYPES.get(onnx_type), order="C"))
         dtype, number = ORT_NARROW_TYPES[onnx_type]
         return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(encode(array, dtype).reshape(array.shape), number)
 

@@ -95,11 +95,17 @@ class Server:
                 time.sleep(POLL_S)
 
 
+def _upload_weights(server: Server, model: Path | None) -> tuple[Upload, ...]:
+    if model is None or model.suffix.lower() == ".zip":
+        return ()
+    return tuple(server.upload(model.parent / location, location) for location in inspect_model(model).external_files)
+
+
 def submission_of(server: Server, request: Request) -> Submission:
     """Upload a request's files."""
-    model = request.model
-    assert isinstance(model, Path)
-    weights = () if model.suffix.lower() == ".zip" else inspect_model(model).external_files
+    model, reference = request.model, request.reference_model
+    assert isinstance(model, Path) and isinstance(reference, Path | None)
+    weights, reference_weights = _upload_weights(server, model), _upload_weights(server, reference)
     with tempfile.TemporaryDirectory() as scratch:
         found = find_pictures(request.pictures, Path(scratch)) if request.pictures else []
         pictures = tuple(server.upload(picture.path, picture.name) for picture in found)
@@ -109,7 +115,9 @@ def submission_of(server: Server, request: Request) -> Submission:
             results.append(ResultUpload(label=label, **dict(server.upload(sent))))
     return Submission(
         model=server.upload(model),
-        weights=tuple(server.upload(model.parent / location, location) for location in weights),
+        weights=weights,
+        reference_model=server.upload(reference) if reference else None,
+        reference_weights=reference_weights,
         pictures=pictures,
         inputs=tuple(InputUpload(input=name, **dict(server.upload(path))) for name, path in request.tensors),
         results=tuple(results),

@@ -42,6 +42,9 @@ def control_for(comparison: Comparison, cell: Cell, precision: Precision, *, con
         return None
     conversion, options = (cell.effective.conversion, cell.effective.options) if cell.effective else (None, {})
     is_plain_cpu_run = cell.role != "imported" and not cell.runner.uses_gpu and not conversion
+    # Only TensorRT knows which layers a calibration cache makes INT8, so the CPU cannot do the same.
+    if "calib" in options:
+        return None
     if is_own_control(cell) or is_plain_cpu_run or (converted and not conversion):
         return None
     # The FP32 parts of a model that brings its own half-precision types were meant to stay so.

@@ -28,6 +28,8 @@ class Choices(StrictRecord):
     tolerance: TensorTolerance | None = None
     timeout_s: float | None = None
     require_gpu: bool = False
+    calibrations: dict[str, str] = {}
+    """The texts of INT8 calibration caches, by the file names that --calib gives."""
     control: bool = True
     rebuild: bool = False
     like: str | None = None
@@ -55,6 +57,8 @@ class Request(Choices):
     """The choices, with the files on this machine that they apply to."""
 
     model: Path | StoredModel
+    reference_model: Path | StoredModel | None = None
+    """What the reference runs in place of the model, such as the float original of a quantized copy."""
     pictures: tuple[Path, ...] = ()
     """Files, folders or zips."""
     tensors: tuple[tuple[str | None, Path], ...] = ()
@@ -72,6 +76,7 @@ class Request(Choices):
         built = [cell for cell in earlier.matrix if cell.role == "cell" and earlier.model]
         return self.replace(
             earlier_inputs=earlier.inputs,
+            calibrations=earlier.options.calibrations | self.calibrations,
             runners=self.runners or tuple(dict.fromkeys(cell.runner.id for cell in built)),
             flags=self.flags or tuple(dict.fromkeys(cell.flags for cell in built)),
             **view_choices(earlier.view) | self.given_for(View),

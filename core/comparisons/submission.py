@@ -39,6 +39,8 @@ class Submission(Choices):
     model: Upload
     weights: tuple[Upload, ...] = ()
     """Named by their paths relative to the model."""
+    reference_model: Upload | None = None
+    reference_weights: tuple[Upload, ...] = ()
     pictures: tuple[Upload, ...] = ()
     inputs: tuple[InputUpload, ...] = ()
     results: tuple[ResultUpload, ...] = ()
@@ -77,11 +79,16 @@ def submit(home: Home, given: Submission) -> Comparison:
         attached = [LogUpload(label=one.label, **dict(one.log)) for one in given.results if one.log]
         logs = [log(*item) for item in enumerate(dict.fromkeys([*attached, *given.logs]))]
 
-        model = _place(home, given.model, scratch / "model")
-        for upload in given.weights:
-            _place(home, upload, model.parent)
+        def model(upload: Upload, weights: tuple[Upload, ...], folder: str) -> Path:
+            path = _place(home, upload, scratch / folder)
+            for weight in weights:
+                _place(home, weight, path.parent)
+            return path
+
+        reference = given.reference_model
         request = Request(
-            model=model,
+            model=model(given.model, given.weights, "model"),
+            reference_model=model(reference, given.reference_weights, "reference") if reference else None,
             pictures=tuple(picture(*item) for item in enumerate(given.pictures)),
             tensors=tuple((one.input, _place(home, one, scratch / f"input-{i}")) for i, one in enumerate(given.inputs)),
             results=(*(result(*item) for item in enumerate(given.results)), *logs),

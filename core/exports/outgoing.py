@@ -52,8 +52,9 @@ def outgoing(home: Home, comparison: Comparison, way: Way, *, with_model: bool, 
         parts.append((whole + absent * (not model_here), with_model))
         if comparison.options.calibrations:
             parts.append(("The INT8 calibration caches", with_model))
-        if comparison.reference_model:
-            parts.append((f"The name of the reference model, {comparison.reference_model.name}", True))
+        if reference := comparison.reference_model:
+            parts.append((f"The name of the reference model, {reference.name}", True))
+            parts.append((f"The reference model itself ({size_text(reference.size_bytes)})", with_model))
         parts += _inputs(comparison, way, with_model, with_pictures, absent * (not inputs_here))
     for conclusion in comparison.conclusions:
         if conclusion.model:

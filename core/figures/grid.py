@@ -135,13 +135,15 @@ def entry_of(judged: Judged, cell: Cell) -> Entry:
     return Entry(cell, SIGNS[judgement.verdict], word, figures, tone, judgement.reason, cause)
 
 
-def _column_of(cell: Cell) -> Column:
+def _column_of(cell: Cell, comparison: Comparison) -> Column:
     seen = cell.result.outcome.observed if cell.result else Observed()
     notes = [cell.gpu, seen.version or cell.runner.version]
     if cell.role == "imported":
         if notes[1] and cell.runner.product != "tensorrt":
             notes[1] = f"{PRODUCT_NAMES[cell.runner.product]} {notes[1]}"
         notes = ["imported", *(note for note in (seen.gpu, *notes) if note and note not in cell.runner.label)]
+    if cell.role == "reference" and comparison.reference_model:
+        notes.insert(0, comparison.reference_model.name)
     return Column(cell.runner.label, " · ".join(filter(None, notes)))
 
 
@@ -156,7 +158,7 @@ def grid_of(judged: Judged) -> Grid:
     entries: dict[tuple[object, object], Entry] = {}
     for cell in shown:
         column = cell.role, cell.runner.label if cell.role == "imported" else cell.runner.id, cell.gpu
-        columns.setdefault(column, _column_of(cell))
+        columns.setdefault(column, _column_of(cell, comparison))
         row = next(iter(labels)) if cell.role == "reference" else _row_of(cell)
         entries[row, column] = entry_of(judged, cell)
     rows = [Row(label, [entries.get((row, column)) for column in columns]) for row, label in labels.items()]

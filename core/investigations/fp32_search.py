@@ -3,7 +3,6 @@
 Each trial converts the graph as a cell would, runs it on the CPU with that type's rounding, and judges the outputs.
 """
 
-import dataclasses
 import math
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -25,6 +24,8 @@ from core.verdict_order import BAD
 
 SMALL_SHARE = 0.1
 """A match is preferred to a little drift as long as it needs no more than this share of the nodes."""
+MARGIN = 0.5
+"""A set may use this share of each limit for `wrong`, since an engine rounds in another order than the CPU."""
 
 
 def fewest(items: Sequence[str], holds: Callable[[Sequence[str]], bool]) -> list[str]:
@@ -43,7 +44,7 @@ def fewest(items: Sequence[str], holds: Callable[[Sequence[str]], bool]) -> list
 def find_fp32_nodes(problem: RepairProblem, out: Path, seconds: float) -> Fp32Nodes | None:
     """Write the repaired model to `out`. Return None if the CPU does not show the fault, or only FP32 avoids it."""
     search = _Search(problem, seconds)
-    if search.passes([], problem.tolerances, BAD):
+    if search.passes([], BAD):
         return None
     suspects, overflowing = search.suspects(), search.overflowing()
     if overflowing and search.matches(overflowing):
@@ -60,19 +61,6 @@ def find_fp32_nodes(problem: RepairProblem, out: Path, seconds: float) -> Fp32No
     kept = search.converter.kept([*search.given, *found])
     files.save(search.converter.converted(kept), out)
     return Fp32Nodes(nodes=tuple(kept), trials=search.trials, out_of_time=search.out_of_time)
-
-
-def _with_margin(tolerances: Tolerances) -> Tolerances:
-    """An engine rounds in another order than the CPU, so a set that only just passes here could fail there."""
-    tensor, found = tolerances.tensor, tolerances.detection
-    return Tolerances(
-        dataclasses.replace(tensor, wrong=max(tensor.match, tensor.wrong / 2), element=tensor.element / 2),
-        dataclasses.replace(
-            found,
-            score_wrong=(found.score_same + found.score_wrong) / 2,
-            box_wrong=(found.box_same + found.box_wrong) / 2,
-        ),
-    )
 
 
 class _Search:
@@ -105,15 +93,16 @@ class _Search:
         return list(map(name_of, nodes))
 
     def matches(self, names: Sequence[str]) -> bool:
-        return self.passes(names, self.problem.tolerances, (*BAD, "drift"))
+        return self.passes(names, (*BAD, "drift"))
 
     def is_safe(self, names: Sequence[str]) -> bool:
-        return self.passes(names, _with_margin(self.problem.tolerances), BAD)
+        return self.passes(names, BAD, MARGIN)
 
-    def passes(self, names: Sequence[str], tolerances: Tolerances, failing: Collection[str]) -> bool:
+    def passes(self, names: Sequence[str], failing: Collection[str], share: float = 1) -> bool:
         """When the time is up no new set passes, so the search ends with the last one that did."""
         kept = frozenset(self.converter.kept({*self.given, *names}))
-        if (key := (kept, tolerances, failing)) not in self._known:
+        tolerances = self.problem.tolerances if share == 1 else self.problem.tolerances.scaled(share)
+        if (key := (kept, share, frozenset(failing))) not in self._known:
             self.out_of_time = bool(self.trials) and time.monotonic() > self._deadline
             self._known[key] = not self.out_of_time and self._try(kept, tolerances, failing)
         return self._known[key]

@@ -45,7 +45,8 @@ class Repair:
 def find_repair(trials: Trials, baseline: Trial) -> Repair | None:
     """Search on the CPU, which costs no build. Raises Refused where the CPU cannot run the model."""
     fault = Fault(baseline.judged, baseline.cell)
-    if not fault.in_numbers or (conversion := _conversion_of(fault)) is None:
+    conversion = _conversion_of(fault)
+    if conversion is None or not fault.in_numbers or trials.fault.judgement.cause == "tensorrt":
         return None
     trials.announce("Searching on the CPU for the nodes that need FP32")
     search = in_child(fp32_search.find_fp32_nodes, doing="The search for FP32 nodes", timeout_s=3 * SEARCH_S)

@@ -9,6 +9,7 @@ from core.judge.task import Task, Tolerances
 from core.models.conversion import Conversion
 from core.tensors.tolerances import TOLERANCES as TENSORS
 from tests.paths import CASES
+from tests.rigs.investigations import investigate
 
 X = np.random.default_rng(0).normal(size=(8, 256)).astype(np.float32)
 
@@ -62,3 +63,13 @@ def test_int8_keeps_the_product_whose_input_has_an_outlier(search):
     text = "[first] a = MatMul(x, eye) b = Mul(a, gain) [second] c = MatMul(b, undo) [third] y = MatMul(c, eye)"
     gain = np.r_[1000, np.ones(255)]
     assert search(text, "int8", eye=np.eye(256), gain=gain, undo=np.diag(1 / gain)).nodes == ("second",)
+
+
+def test_the_workaround_search_repairs_a_cell_with_no_gpu(bench):
+    judged = bench.compare(CASES / "runs" / "fp16-overflow.onnx", runners=["ort"], flag_sets=["--fp16"])
+    finding = investigate(bench, judged, "workaround")
+    (repair,) = finding.workarounds
+    assert (repair.verdict, repair.latency_ms) == ("match", None)
+    assert repair.flags == repair.flags_11 == "--fp16 --keepFP32=norm/eps,norm/mean,norm/sqrt,norm/square"
+    assert "--precisionConstraints=obey --layerPrecisions=norm/eps:fp32," in repair.flags_10
+    assert finding.model_name == "fp16-overflow.repaired-fp16.onnx" and bench.home.files.has(finding.model.file)
