@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from app.cli.compare import Threshold
+from app.cli.compare import Reference, Threshold
 from app.cli.opening import open_comparison, open_home
 from app.cli.terminal import ComparisonId, Json, agree, say
 from core.errors import Refused
@@ -40,9 +40,7 @@ def export(
         str | None,
         typer.Option("--cell", metavar="CELL", help="The cell to report, by number or runner.  [default: the worst]"),
     ] = None,
-    reference: Annotated[
-        str | None, typer.Option(metavar="CELL", help="Use this cell as the reference. Give its number or runner.")
-    ] = None,
+    reference: Reference = None,
     threshold: Threshold = None,
     fill: Annotated[
         list[str] | None,
@@ -50,7 +48,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a comparison to a file that others can open."""
-    from app.cli.options import cell_number
+    from core.comparisons.matrix import cell_number
     from core.comparisons.request import with_view
     from core.exports import export as exporting
     from core.exports.outgoing import outgoing
@@ -81,7 +79,8 @@ def export(
 
 
 def _choices(home: "Home", comparison: "Comparison", cell: str | None, fill: list[str] | None) -> "IssueChoices":
-    from app.cli.options import cell_number, pairs
+    from app.cli.options import pairs
+    from core.comparisons.matrix import cell_number
     from core.exports.issue_choices import FILLABLE, IssueChoices
     from core.verdicts.judge import judge
     from core.verdicts.severity import worst_first

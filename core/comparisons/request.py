@@ -24,6 +24,8 @@ class Choices(StrictRecord):
     preprocess: dict[str, object] = {}
     threshold: float | None = None
     layout: str | None = None
+    reference_cell: str | None = None
+    """The number or runner of the cell that stands in for ONNX Runtime."""
     labels: tuple[str, ...] | None = None
     tolerance: TensorTolerance | None = None
     timeout_s: float | None = None
