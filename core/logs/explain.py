@@ -36,6 +36,7 @@ NODES = [
     re.compile(r"with name: (.+?) and operator:"),
     re.compile(r"Invalid Node - (\S+)"),
     re.compile(r"--- Begin node ---.*?(?:Node name: (\S+)|(?<!\{) name: \"([^\"]+)\")"),
+    re.compile(r'^(?:input|output): ".*? name: "([^"]+)" op_type'),
     re.compile(r"\{ForeignNode\[(.+?)\]\}"),
     re.compile(r"failed\. (\S+) has no runners"),
     re.compile(r"implementation for node (.+?)\.?\s*(?:\)|$)"),
