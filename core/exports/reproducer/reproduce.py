@@ -1,6 +1,6 @@
 """Repeat the builds of this bundle with the TensorRT that this Python has, and say whether the fault is there.
 
-It needs Python 3.10, NumPy and the runtime. worker.py makes every call into TensorRT, in a process of its own, and
+It needs Python 3.8, NumPy and the runtime. worker.py makes every call into TensorRT, in a process of its own, and
 reproduce.json holds the settings. Logs, engines and outputs are left in runs/, which trtdiff takes as a --result.
 
 Exit status: 0 no fault, 1 the fault is there, 2 it cannot be run as asked, 3 it could not be checked here.

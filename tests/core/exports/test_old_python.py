@@ -4,8 +4,9 @@ import ast
 import re
 
 from core.exports.reproducer_plan import REPRODUCER, reproducer_imports
+from runners.execute import WORKER
 
-SOURCES = [REPRODUCER, *reproducer_imports().values()]
+SOURCES = [WORKER, REPRODUCER, *reproducer_imports().values()]
 TOO_NEW = re.compile(r"\.remove(pre|suf)fix\(|\bstrict=|numpy\.typing|\bSelf\b|functools\.cache\b|\.pairwise\(|\|=? \{")
 NEWER_GENERICS = re.compile(r"\b(dict|list|set|tuple|ndarray)\[|\| None")
 
