@@ -307,9 +307,9 @@ def make_logger(trt: Any, journal: Journal) -> Any:
     return Logger()
 
 
-def make_calibrator(trt: Any, cache: str) -> Any:
+def make_calibrator(trt: Any, scales: str) -> Any:
     """Return a calibrator that has a cache and no data. TensorRT reads a cache only through the kind that wrote it."""
-    kind = cache.partition("\n")[0].rpartition("-")[2].replace("Calibration", "Calibrator")
+    kind = scales.partition("\n")[0].rpartition("-")[2].replace("Calibration", "Calibrator")
 
     class Calibrator(member(trt, f"IInt8{kind}")):  # type: ignore[misc]
         def get_batch_size(self) -> int:
@@ -319,7 +319,7 @@ def make_calibrator(trt: Any, cache: str) -> Any:
             return None
 
         def read_calibration_cache(self) -> bytes:
-            return cache.encode()
+            return scales.encode()
 
         def write_calibration_cache(self, written: Any) -> None:
             """The user's cache stays as it is."""

@@ -18,4 +18,7 @@ def test_no_newer_syntax_or_library_call_is_used():
         assert not TOO_NEW.search(text), path
         aliases = [ast.unparse(node) for node in tree.body if isinstance(node, ast.Assign)]
         assert not any(map(NEWER_GENERICS.search, aliases)), path
+        abstract = re.findall(r"\w+", "".join(re.findall(r"from collections\.abc import (.*)", text)))
+        bases = [ast.unparse(base) for node in tree.body if isinstance(node, ast.ClassDef) for base in node.bases]
+        assert not [code for code in aliases + bases for name in abstract if re.search(rf"\b{name}\[", code)], path
         assert "from __future__ import annotations" in text or not NEWER_GENERICS.search(text), path
