@@ -1,6 +1,6 @@
 """The preprocessing form, beside a preview of what the network sees."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import get_args
 
@@ -48,19 +48,21 @@ def _spelled(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def pick_preprocessing(home: Home, model: ModelInfo, pictures: Sequence[Path]) -> tuple[str, dict[str, str], Recipe]:
-    """Return the preset, what the user changed in it, and the recipe that results."""
+def pick_preprocessing(
+    home: Home, model: ModelInfo, pictures: Sequence[Path], from_nvinfer: Mapping[str, object]
+) -> tuple[str | None, dict[str, str], Recipe]:
+    """Return the preset, what the user changed in it, and the recipe that results. An nvinfer file needs no preset."""
     image, count = _first_picture(home, pictures)
     left, right = st.columns([3, 2])
     with left:
         st.subheader("Preprocessing", anchor=False)
-        preset = st.selectbox(
-            "Preset",
-            list(PRESETS),
-            list(PRESETS).index(preset_for(model)),
-            help="trtdiff guesses the preset from the model's names, shapes and metadata.",
-        )
-        usual, overrides = recipe_for(model, preset, {}), {}
+        preset, start = preset_for(model), dict(from_nvinfer)
+        if start:
+            st.caption("As the nvinfer file says.")
+        else:
+            help = "trtdiff guesses the preset from the model's names, shapes and metadata."
+            preset = st.selectbox("Preset", list(PRESETS), list(PRESETS).index(preset), help=help)
+        usual, overrides = recipe_for(model, preset, start), {}
         with st.popover("Adjust", icon=":material/tune:"):
             columns = st.columns(3)
             for index, (field, label) in enumerate(LABELS.items()):
@@ -74,8 +76,8 @@ def pick_preprocessing(home: Home, model: ModelInfo, pictures: Sequence[Path]) -
                 )
                 if value != shown:
                     overrides[field] = value
-        recipe = recipe_for(model, preset, overrides)
+        recipe = recipe_for(model, preset, start | overrides)
         text.muted(f"{counted(count, 'picture')} → {recipe.outline}. Every cell gets exactly the same input.")
         text.muted(space_for(home, model, recipe, count).sentence)
     right.image(canvas(image, recipe), caption="What the network sees", width="stretch")
-    return preset, overrides, recipe
+    return None if start else preset, overrides, recipe

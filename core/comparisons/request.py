@@ -34,6 +34,8 @@ class Choices(StrictRecord):
     """The texts of INT8 calibration caches, by the file names that --calib gives."""
     control: bool = True
     rebuild: bool = False
+    nvinfer: str | None = None
+    """The text of a DeepStream nvinfer file. It supplies the preprocessing, flags and threshold that are not given."""
     like: str | None = None
     """The id of an earlier comparison. It supplies the inputs, runners, flags and view that are not given."""
     name: str | None = None

@@ -89,7 +89,7 @@ def test_what_a_bundle_leaves_on_a_board_comes_back_as_a_folder_or_a_zip(bench, 
     first = bench.compare(model, pictures=pictures, runners=["ort"], flag_sets=rows).comparison
     folder = unpacked(exported(bench, first, "bundle", tmp_path), tmp_path / "bundle")
     with pytest.raises(Refused, match="Run python3 reproduce"):
-        changes.add_result(bench.home, first.id, [ResultFile("early", folder)])
+        changes.add_results(bench.home, first.id, [ResultFile("early", folder)])
 
     assert reproduce([sys.executable], folder).returncode == 0
     program = f'#!/bin/sh\nexec "{sys.executable}" -P "{trtexec.__file__}" "$@"'
@@ -97,7 +97,7 @@ def test_what_a_bundle_leaves_on_a_board_comes_back_as_a_folder_or_a_zip(bench, 
     path = f"{tmp_path / 'bin'}:{os.environ['PATH']}"
     subprocess.run(["sh", folder / "trtexec.sh", "all", "--useDLACore=0"], env={"PATH": path}, check=True)
 
-    judged = bench.finish(changes.add_result(bench.home, first.id, [ResultFile("board", folder / "runs")]))
+    judged = bench.finish(changes.add_results(bench.home, first.id, [ResultFile("board", folder / "runs")]))
     assert verdicts(judged) == ["match"] * 3
     assert [cell.all_flags for cell in judged.comparison.matrix] == [*rows, *rows, f"{rows[0]} --useDLACore=0"]
     assert [batch.samples for batch in judged.comparison.matrix[2].batches] == [(0, 1), (2, 0), (0, 0)]

@@ -144,7 +144,7 @@ def test_no_sequence_of_changes_makes_a_finished_result_unreadable(faulty, first
         changes.add_pictures(home, comparison.id, [noise_picture(tmp_path, rng.randint(1, 2))])
 
     def add_result(home, comparison):
-        changes.add_result(home, comparison.id, [constant_result(tmp_path, f"r{next(serial)}", rng.random())])
+        changes.add_results(home, comparison.id, [constant_result(tmp_path, f"r{next(serial)}", rng.random())])
 
     def add_runner(home, comparison):
         changes.extend(home, comparison.id, runners=["ort"])
@@ -177,7 +177,7 @@ def test_a_damaged_reference_is_never_judged_by_and_is_made_again(faulty, first,
     HARMS[harm](stored_path(home, sha))
 
     zeros = constant_result(tmp_path, "zeros", list(HARMS).index(harm) * 1e-30)
-    added = changes.add_result(home, comparison.id, [zeros])
+    added = changes.add_results(home, comparison.id, [zeros])
     judged = judge(home, added.replace(view=added.view.replace(threshold=next(serial) / 1000)))
     assert (verdicts(judged), judged.exit_code) == (["inconclusive"] * 2, 3)
     assert [cell.role for cell in judged.retriable] == ["reference"]
