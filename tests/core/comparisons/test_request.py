@@ -25,6 +25,8 @@ def test_every_choice_survives_the_trip_to_a_server():
         "tolerance": own_tolerance(0.01, 0.2),
         "timeout_s": 5,
         "require_gpu": True,
+        "calibrations": {"my.cache": "TRT-8601-MinMaxCalibration\nx: 3c01\n"},
+        "control": False,
         "rebuild": True,
         "like": "abc",
         "name": "nightly",
@@ -35,7 +37,7 @@ def test_every_choice_survives_the_trip_to_a_server():
     received = Submission.model_validate_json(sent.model_dump_json(exclude_defaults=True))
     assert Request(model=MODEL, **received.given_for(Choices)) == request
     assert request.view == View(threshold=0, layout="tensors", labels=("cat",), tolerance=given["tolerance"])
-    assert request.options == Options(timeout_s=5, require_gpu=True)
+    assert request.options == Options(timeout_s=5, require_gpu=True, control=False, calibrations=given["calibrations"])
 
 
 @pytest.mark.parametrize(("given", "message"), [({"threshold": 2}, "threshold"), ({"timeout_s": 0}, "timeout")])
