@@ -1,9 +1,11 @@
 """The first step of a cell: make the graph that will be built. It runs on the CPU, and serves every runner."""
 
+from pathlib import Path
+
 from core.cells.model_files import MODEL_FILE, place_model
 from core.cells.steps import Workspace
 from core.models.conversion import Conversion
-from core.models.operations import convert
+from core.models.operations import convert, repair_file, round_file
 from core.records import Hash, ModelFiles
 from core.store.memos import memoised
 from runners.execute import LOG_FILE, Progress
@@ -23,6 +25,17 @@ def prepare(work: Workspace) -> Prepared:
     if conversion is None:
         return Prepared(graph=model)
     return memoised(work.home.database, job.prepare_key(), Prepared, lambda: _convert(work, model, conversion))
+
+
+def prepare_repaired(work: Workspace, graph: ModelFiles, out: Path) -> list[str]:
+    """Write a copy of a graph that ONNX Runtime refused, with the job's rounding, and say what was repaired."""
+    assert work.job.effective
+    refused, rounds = place_model(work.home, graph, work.root / "refused"), work.job.rounds
+    repaired = work.root / "repaired" / MODEL_FILE if rounds else out
+    repairs = repair_file(refused, repaired, keep_bf16=rounds)
+    if rounds:
+        round_file(repaired, work.job.effective.rounding, out)
+    return repairs
 
 
 def _convert(work: Workspace, model: ModelFiles, conversion: Conversion) -> Prepared:

@@ -58,7 +58,9 @@ class CellJob(Record):
 
     def prepare_key(self) -> str:
         conversion = self.effective and self.effective.conversion
-        converter = conversion and (code_version(CONVERTER), _onnx_versions(), self.conversion_samples)
+        # On the CPU, the same code repairs a graph that ONNX Runtime refuses.
+        changes_graph = conversion or not self.installation.runner.uses_gpu
+        converter = (code_version(CONVERTER), _onnx_versions(), self.conversion_samples) if changes_graph else None
         return digest("prepare", self.model, conversion, converter)
 
     def build_key(self, gpu: Gpu | None, converted: ModelFiles | None = None) -> str:

@@ -1,7 +1,9 @@
 """Compute a model's tensors with ONNX Runtime on the CPU."""
 
+import contextlib
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,8 @@ from core.errors import Refused
 from core.models.graph import files
 from core.models.graph.editing import Builder, keep_only, name_of, names_in, tensors_by_name, turn_into_input
 from core.models.graph.precision import widen
+from core.models.graph.repairs.node_by_node import NodeByNode
+from core.models.graph.repairs.repairing import repair
 from core.models.ranges import Sample
 
 Array = npt.NDArray[Any]
@@ -49,8 +53,8 @@ def storage_type(dtype: ir.DataType) -> np.dtype[Any]:
 class Evaluator:
     """Computes the named tensors of a model, running only the nodes that they need.
 
-    Tensors named in `given` are fed instead of computed. A model in a half-precision type that the CPU has no
-    kernels for runs in FP32.
+    Tensors named in `given` are fed instead of computed. A model that ONNX Runtime refuses is repaired as it is for
+    the reference. One in a half-precision type that the CPU has no kernels for runs in FP32.
     """
 
     def __init__(self, model: ir.Model, tensors: Sequence[str], given: Sequence[str] = ()) -> None:
@@ -61,15 +65,27 @@ class Evaluator:
         _use_storage_types(part)
         self._tensors = tensors
         self._types = {name_of(value): storage_type(value.dtype or ir.DataType.FLOAT) for value in part.graph.inputs}
-        try:
-            self._session = _open(part)
-        except CannotRun:
-            widen(part)
-            self._session = _open(part)
+        self._run = _runner(part)
 
     def __call__(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
         typed = {name: np.asarray(feeds[name], dtype, order="C") for name, dtype in self._types.items()}
-        return dict(zip(self._tensors, attempt(lambda: self._session.run(None, typed)), strict=True))
+        return dict(zip(self._tensors, attempt(lambda: self._run(typed)), strict=True))
+
+
+def _runner(model: ir.Model) -> Callable[[dict[str, Array]], Sequence[Any]]:
+    with contextlib.suppress(CannotRun):
+        return partial(_open(model).run, None)
+    model, _ = repair(model)
+    with contextlib.suppress(CannotRun):
+        return partial(_open(model).run, None)
+    widen(model)
+    try:
+        return partial(_open(model).run, None)
+    except CannotRun as refusal:
+        try:
+            return NodeByNode(model).run
+        except Refused:
+            raise refusal from None
 
 
 def _use_storage_types(model: ir.Model) -> None:
@@ -113,4 +129,4 @@ def attempt(call: Callable[[], Any]) -> Any:
         if is_out_of_memory(error):
             raise
         reason = " ".join(str(error).split()).rpartition("model.onnx failed:")[2]
-        raise CannotRun(f"ONNX Runtime cannot run this model: {reason[:400]}") from None
+        raise CannotRun(f"ONNX Runtime cannot run this model: {reason}") from None
