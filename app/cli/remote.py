@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from app.cli.results import interruptible, live_matrix, print_text
 from app.cli.terminal import print_json, say
+from core.accuracy.yolo import pack_yolo
 from core.comparisons.changes import MAX_NAME_LENGTH
 from core.comparisons.request import Choices, Request
 from core.comparisons.submission import InputUpload, LogUpload, ResultUpload, Submission, Upload
@@ -109,6 +110,10 @@ def submission_of(server: Server, request: Request) -> Submission:
     with tempfile.TemporaryDirectory() as scratch:
         found = find_pictures(request.pictures, Path(scratch)) if request.pictures else []
         pictures = tuple(server.upload(picture.path, picture.name) for picture in found)
+        annotations = None
+        if isinstance(given := request.annotations, Path):
+            sent = pack_yolo(given, Path(scratch, "labels.zip")) if given.is_dir() else given
+            annotations = server.upload(sent, given.absolute().name)
         results = []
         for label, path in ((one.label, one.outputs) for one in request.results if one.outputs):
             sent = pack(path, Path(scratch, "results.zip")) if path.is_dir() else path
@@ -119,6 +124,7 @@ def submission_of(server: Server, request: Request) -> Submission:
         reference_model=server.upload(reference) if reference else None,
         reference_weights=reference_weights,
         pictures=pictures,
+        annotations=annotations,
         inputs=tuple(InputUpload(input=name, **dict(server.upload(path))) for name, path in request.tensors),
         results=tuple(results),
         logs=tuple(LogUpload(label=one.label, **dict(server.upload(one.log))) for one in request.results if one.log),

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from core.comparisons.imported import ResultFile
-from core.records import Comparison, Inputs, Options, StoredModel, View, checked
+from core.records import TENSORS, Annotations, Comparison, Inputs, Options, StoredModel, View, checked
 from core.tensors.tolerances import TensorTolerance
 from runners.records import Record, StrictRecord
 
@@ -66,6 +66,8 @@ class Request(Choices):
     pictures: tuple[Path, ...] = ()
     """Files, folders or zips."""
     tensors: tuple[tuple[str | None, Path], ...] = ()
+    annotations: Path | Annotations | None = None
+    """A COCO file, or a folder or zip of YOLO labels."""
     earlier_inputs: Inputs | None = None
     """The pictures or tensors of an earlier comparison, in place of the two above."""
     results: tuple[ResultFile, ...] = ()
@@ -78,8 +80,10 @@ class Request(Choices):
     def with_defaults_from(self, earlier: Comparison) -> "Request":
         """Fill in what is not given from an earlier comparison, to repeat it on a new release or model."""
         built = [cell for cell in earlier.matrix if cell.role == "cell" and earlier.model]
+        reads_tensors = (self.layout or earlier.view.layout) == TENSORS
         return self.replace(
             earlier_inputs=earlier.inputs,
+            annotations=self.annotations or (None if reads_tensors else earlier.annotations),
             calibrations=earlier.options.calibrations | self.calibrations,
             runners=self.runners or tuple(dict.fromkeys(cell.runner.id for cell in built)),
             flags=self.flags or tuple(dict.fromkeys(cell.flags for cell in built)),

@@ -42,6 +42,8 @@ class Submission(Choices):
     reference_model: Upload | None = None
     reference_weights: tuple[Upload, ...] = ()
     pictures: tuple[Upload, ...] = ()
+    annotations: Upload | None = None
+    """A COCO file, or a zip of YOLO labels."""
     inputs: tuple[InputUpload, ...] = ()
     results: tuple[ResultUpload, ...] = ()
     logs: tuple[LogUpload, ...] = ()
@@ -90,6 +92,7 @@ def submit(home: Home, given: Submission) -> Comparison:
             model=model(given.model, given.weights, "model"),
             reference_model=model(reference, given.reference_weights, "reference") if reference else None,
             pictures=tuple(picture(*item) for item in enumerate(given.pictures)),
+            annotations=given.annotations and _place(home, given.annotations, scratch / "annotations"),
             tensors=tuple((one.input, _place(home, one, scratch / f"input-{i}")) for i, one in enumerate(given.inputs)),
             results=(*(result(*item) for item in enumerate(given.results)), *logs),
             **given.given_for(Choices),

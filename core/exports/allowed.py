@@ -18,6 +18,7 @@ from core.models.conversion import Conversion
 from core.models.info import ModelInfo, TensorInfo
 from core.models.rounding import Rounding
 from core.records import (
+    Annotations,
     Batch,
     Cell,
     Comparison,
@@ -48,7 +49,7 @@ def _rules(**names: str) -> dict[str, str]:
 
 ALLOWED: dict[type[Record], dict[str, str]] = {
     Comparison: _rules(
-        kept="id created_at model reference_model script inputs view options cells controls conclusions",
+        kept="id created_at model reference_model script inputs annotations view options cells controls conclusions",
         scrubbed="name notes",
         never="parent_id",
     ),
@@ -67,6 +68,7 @@ ALLOWED: dict[type[Record], dict[str, str]] = {
     Sample: _rules(kept="tensors picture"),
     Picture: _rules(kept="file size", picture_name="name"),
     Recipe: _rules(kept="width height resize anchor pad rounding interpolation scale mean std channels layout dtype"),
+    Annotations: _rules(kept="file", scrubbed="name notes"),
     View: _rules(kept="threshold layout labels tolerance reference"),
     Options: _rules(kept="timeout_s require_gpu control", with_model="calibrations"),
     # A cell's job would lead to the live log, which is not scrubbed.

@@ -55,6 +55,9 @@ def outgoing(home: Home, comparison: Comparison, way: Way, *, with_model: bool, 
         if reference := comparison.reference_model:
             parts.append((f"The name of the reference model, {reference.name}", True))
             parts.append((f"The reference model itself ({size_text(reference.size_bytes)})", with_model))
+        if comparison.annotations:
+            parts.append(("mAP, and the names of the annotations and their classes", True))
+            parts.append(("The annotated boxes", False))
         parts += _inputs(comparison, way, with_model, with_pictures, absent * (not inputs_here))
     for conclusion in comparison.conclusions:
         if conclusion.model:

@@ -126,7 +126,8 @@ def entry_of(judged: Judged, cell: Cell) -> Entry:
     judgement, comparison = judged.of(cell), judged.comparison
     converted = "converted graph" * bool(cell.effective and cell.effective.conversion)
     rounded = "rounding on the CPU" * (cell.role == "cell" and is_own_control(cell))
-    figures = " · ".join(filter(None, [_figures(cell, judgement, comparison), rounded or converted]))
+    accuracy = f"mAP {judgement.accuracy.map:.3f}" if judgement.accuracy else ""
+    figures = " · ".join(filter(None, [_figures(cell, judgement, comparison), accuracy, rounded or converted]))
     if cell.batches and cell == comparison.reference_for(cell) and judgement.verdict not in BAD:
         return Entry(cell, "◆", "reference", figures, "neutral", "The other cells are judged by this one.")
     word = judgement.verdict.replace("_", " ") if judgement.verdict else judgement.reason

@@ -17,11 +17,11 @@ def read_cache(path: Path) -> str:
     return read_text(path, MAX_CACHE_BYTES)
 
 
-def caches_named_in(flag_sets: Iterable[str]) -> dict[str, str]:
+def caches_named_in(flag_sets: Iterable[str], folder: Path = Path()) -> dict[str, str]:
     """Read the files that --calib names. Only the command line may call this: the paths are the typist's own."""
     caches: dict[str, str] = {}
     for flags in (flags for flags in map(parse_flags, flag_sets) if flags.calibration_path):
-        name, cache = str(flags.options["calib"]), read_cache(Path(flags.calibration_path).expanduser())
+        name, cache = str(flags.options["calib"]), read_cache(folder / Path(flags.calibration_path).expanduser())
         if caches.setdefault(name, cache) != cache:
             raise Refused(f"Two different calibration caches are called {name}. Rename one.")
     return caches

@@ -38,6 +38,7 @@ def describe_losses(connection: sa.Connection, whole: Collection[str], damaged: 
             ("the model", comparison.model),
             ("the script", comparison.script),
             ("an input", comparison.inputs),
+            ("the annotations", comparison.annotations),
             *((f"the result of {cell.runner.id}", cell) for cell in comparison.cells),
             *(("a conclusion", conclusion) for conclusion in comparison.conclusions),
             ("a part", comparison),

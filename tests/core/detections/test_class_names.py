@@ -2,8 +2,8 @@
 
 import pytest
 
+from core.detections.class_names import class_names
 from core.detections.recognise import recognise
-from core.figures.class_names import class_names
 from tests.rigs.detectors import DETECTORS, SIZE, objects
 
 

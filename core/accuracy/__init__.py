@@ -1,0 +1,1 @@
+"""Ground truth, and the mAP of detections by it."""
