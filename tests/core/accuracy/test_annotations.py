@@ -41,7 +41,7 @@ def annotate(home, tmp_path):
         if isinstance(given, dict):
             (tmp_path / "val.json").write_text(json.dumps(given), encoding=encoding)
             given = tmp_path / "val.json"
-        outputs = layout(objects())
+        outputs = {name: array[None] for name, array in layout(objects()).items()}
         model = model_for(outputs)
         comparison = with_annotations(home, stored_comparison(home, model, outputs, {}, view=view), given)
         truth = load_truth(home, comparison.annotations)
