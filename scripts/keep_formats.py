@@ -2,8 +2,8 @@
 
     python scripts/keep_formats.py tests/formats/N BUNDLE...
 
-Run it once when a format's version rises. The home gets the bundles' comparisons, and real builds, a share link and an
-investigation of its own. expected.json records what each comparison says today.
+Run it once when a format's version rises. The home gets the bundles' comparisons, and real builds, a share link, a
+suite and an investigation of its own. expected.json records what each comparison says today.
 """
 
 import fcntl
@@ -51,8 +51,12 @@ def main(out: Path, bundles: list[Path]) -> None:
         built = printed("compare", MODEL, *named)["id"]
         trtdiff("investigate", "bisect", built, *named)
         link = printed("share", built, "--expires=never")["url"]
+        suite_file = Path(scratch, "suite.toml")
+        suite_file.write_text(f'baseline = "{RUNNERS[0]}"\ncandidate = "{RUNNERS[1]}"\n[[models]]\nlike = "{built}"\n')
+        suite = printed("suite", suite_file)
         trtdiff("backup", out / "backup.tar")
         ids = [built, *(printed("import", bundle)["id"] for bundle in bundles)]
+        ids += [model["comparison"] for model in suite["models"]]
         shown = {one: printed("show", one) for one in ids}
         # The job process holds this lock until it exits.
         with (home / "locks/jobs").open() as lock:
@@ -69,6 +73,7 @@ def main(out: Path, bundles: list[Path]) -> None:
         for one, said in shown.items()
     }
     expected = {"built": built, "bundled": ids[1], "share": link.rpartition("/")[2], "comparisons": comparisons}
+    expected["suites"] = {suite["id"]: suite["decision"]}
     (out / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 

@@ -16,6 +16,8 @@ from core.exports.manifest import VERSION
 from core.home import Home
 from core.sharing.links import open_link
 from core.store.database import revisions
+from core.suites import storage as suites
+from core.suites.decide import decide
 from core.verdicts.as_json import comparison_json
 from core.verdicts.judge import judge
 from tests.paths import ROOT
@@ -37,6 +39,11 @@ def assert_says(home, comparison, expected):
     assert [
         {key: cell[key] for key in known} for cell, known in zip(cells, expected["cells"], strict=True)
     ] == expected["cells"]
+
+
+def assert_decides(home, expected):
+    found = {suite.id: decide(home, suite).decision for suite in suites.recent(home, limit=9)}
+    assert found == expected.get("suites", {})
 
 
 @pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
@@ -63,6 +70,7 @@ def test_a_kept_home_opens_whole_and_can_be_built_on(kept, venv_runners, tmp_pat
     for comparison_id, says in expected["comparisons"].items():
         assert_says(home, storage.load(home, comparison_id), says)
     assert_says(home, open_link(home, expected["share"])[1].comparison, expected["comparisons"][expected["built"]])
+    assert_decides(home, expected)
 
     built = storage.load(home, expected["built"])
     export(home, built, "issue", tmp_path / "issue.md", with_model=True, with_pictures=True)
@@ -79,6 +87,7 @@ def test_a_kept_bundle_and_backup_open_whole(kept, new_bench):
     folder, expected = kept
     bench = new_bench()
     assert bench.run("restore", folder / "backup.tar").returncode == 0
+    assert_decides(bench.home, expected)
     assert_says(bench.home, storage.load(bench.home, expected["built"]), expected["comparisons"][expected["built"]])
     assert_says(
         bench.home, import_bundle(bench.home, folder / "bundle.zip"), expected["comparisons"][expected["bundled"]]

@@ -49,18 +49,30 @@ def rename(comparison_id: ComparisonId, name: Annotated[str, typer.Argument(help
 
 
 def delete(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The comparisons' ids.")],
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The ids of comparisons or suites.")],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
-    """Delete comparisons permanently, with their share links, investigations and files."""
+    """Delete comparisons permanently, with their share links, investigations and files.
+
+    Deleting a suite keeps its comparisons.
+    """
     from core.comparisons import storage
     from core.housekeeping.deletion import delete_comparisons
     from core.housekeeping.usage import bytes_text
+    from core.suites import storage as suites
 
     home = open_home()
+    found = {id_: suite for id_ in ids if (suite := suites.find(home, id_))}
+    ids = [id_ for id_ in ids if id_ not in found]
     names = ", ".join(storage.load(home, comparison_id).name for comparison_id in ids)
-    agree(f"Delete {names} permanently, with share links and investigations?", yes)
-    say(f"Deleted {names}, which freed {bytes_text(delete_comparisons(home, ids))}.")
+    asked = [f"the suite {suite.name}" for suite in found.values()]
+    asked += [f"{names} permanently, with share links and investigations"] if ids else []
+    agree(f"Delete {' and '.join(asked)}?", yes)
+    for suite in found.values():
+        suites.delete(home, suite.id)
+        say(f"Deleted the suite {suite.name}. Its comparisons stay in the history.")
+    if ids:
+        say(f"Deleted {names}, which freed {bytes_text(delete_comparisons(home, ids))}.")
 
 
 def disk(

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import compare, export, housekeeping, investigate, runners, serve, share, team
+from app.cli import compare, export, housekeeping, investigate, runners, serve, share, suite, team
 from app.cli.terminal import say
 from core.errors import Refused
 
@@ -25,6 +25,7 @@ app = typer.Typer(
 COMMANDS: list[list[Callable[..., None]]] = [
     [serve.serve],
     [compare.compare, compare.show, compare.extend, compare.cancel, compare.ranges],
+    [suite.suite],
     [runners.doctor],
     [share.share, share.token, export.export, export.import_],
     [investigate.investigate, investigate.script],

@@ -9,6 +9,7 @@ from streamlit.navigation.page import StreamlitPage
 PAGES = {
     "new": ("New comparison", ":material/add:"),
     "history": ("History", ":material/history:"),
+    "suites": ("Suites", ":material/checklist:"),
     "runners": ("Runners", ":material/deployed_code:"),
     "queue": ("Queue", ":material/pending_actions:"),
     "results": ("Results", None),

@@ -77,6 +77,14 @@ shares = sa.Table(
     sa.Column("record", sa.Text, nullable=False),
 )
 
+suites = sa.Table(
+    "suites",
+    metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("record", sa.Text, nullable=False),
+)
+
 slots = sa.Table(
     "slots",
     metadata,

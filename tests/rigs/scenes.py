@@ -1,5 +1,7 @@
 """The example detector, and pictures for it."""
 
+import onnx
+
 from core.examples.catalog import FOLDER
 from core.examples.shapes import CLASS_NAMES, HEIGHT, WIDTH, draw_scene
 
@@ -35,3 +37,8 @@ def coco_of_scenes(count):
             for id_, (seed, box) in enumerate(objects, 1)
         ],
     }
+
+
+def at_opset_20():
+    """The same detector, with its GridSample nodes in the form that TensorRT-RTX 1.4 and 1.5 get wrong."""
+    return onnx.version_converter.convert_version(onnx.load(DETECTOR), 20)

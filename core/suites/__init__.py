@@ -1,0 +1,1 @@
+"""Several models, each compared on a baseline and a candidate, with one decision."""
