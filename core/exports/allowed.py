@@ -62,7 +62,7 @@ ALLOWED: dict[type[Record], dict[str, str]] = {
         with_model="external_files",
         never="paths_in_docs",
     ),
-    TensorInfo: _rules(kept="name dtype shape is_shape_tensor"),
+    TensorInfo: _rules(kept="name dtype shape is_shape_tensor is_float_size"),
     Script: _rules(kept="file", scrubbed="name"),
     Inputs: _rules(kept="samples origins shapes shape_values recipe preset"),
     Sample: _rules(kept="tensors picture"),

@@ -38,9 +38,19 @@ NODES = [
     re.compile(r"--- Begin node ---.*?(?:Node name: (\S+)|(?<!\{) name: \"([^\"]+)\")"),
     re.compile(r'^(?:input|output): ".*? name: "([^"]+)" op_type'),
     re.compile(r"\{ForeignNode\[(.+?)\]\}"),
+    re.compile(r"Failing node: (\S+)"),
     re.compile(r"failed\. (\S+) has no runners"),
     re.compile(r"implementation for node (.+?)\.?\s*(?:\)|$)"),
 ]
+# The builder starts a complaint about one layer with its name. The parser's messages, above, are more exact.
+LAYERS = [
+    re.compile(r"\bI\w+Layer (\S+): "),
+    re.compile(r"Error Code:? 4: [\w ]+ \(([^\s()]+?)(?:_OutputLayer(?:_\d+)?)?: (?!network input|for dimension)"),
+]
+# The parser quotes the condition that failed, and then a sentence for people.
+CONDITION = re.compile(r'^(?:Assertion failed: )?\((.+)\) && "(.+?)\.?"$')
+SHAPE_ERRORS = ("broadcast", "reshape-volume", "profile-inconsistent")
+ABOUT_SHAPES = re.compile(r"(?i)dimension|shape|volume|negative|padded")
 UNNAMED_NODE = re.compile(r'While parsing node number \d+ \[(\w+) -> "([^"]+)"\]')
 OPERATOR = re.compile(r"and operator: (\w+)|While parsing node number \d+ \[(\w+) ->")
 NAMES = re.compile(r"""\{ForeignNode\[.*?\]\}|\(Unnamed Layer\* \d+\)( \[[\w ]+\])?|"[^"]*"|'[^']*'|\S*/\S*""")
@@ -52,6 +62,8 @@ class Signature(Record):
     pattern: re.Pattern[str]
     summary: str
     next_step: str
+    in_script: str | None = None
+    """The next step for a script, where the usual one names a flag or needs a model."""
     blames: Blame
     kind: Literal["error", "warning"] = "error"
     broad: bool = False
@@ -64,6 +76,7 @@ class Explanation(Record):
     summary: str
     node: str | None = None
     """An ONNX node, a layer, or a fused region as first...last."""
+    operator: str | None = None
     next_step: str
     message: str
     blames: Blame | None
@@ -93,6 +106,8 @@ class Message:
     signature: Signature | None
     after_effect: bool
     line: int | None
+    details: dict[str, str]
+    """What the named groups of the signature's pattern matched."""
 
     @classmethod
     def read(cls, raw: str, line: int | None = None) -> "Message":
@@ -103,7 +118,8 @@ class Message:
         known, after_effects = _catalog()
         after_effect = not text or bool(after_effects.search(text))
         signature = None if after_effect else next((entry for entry in known if entry.pattern.search(flat)), None)
-        return cls(text, signature, after_effect, line)
+        found = signature.pattern.search(flat) if signature else None
+        return cls(text, signature, after_effect, line, found.groupdict() if found else {})
 
     @property
     def id(self) -> str | None:
@@ -123,7 +139,7 @@ def _first_match(patterns: Iterable[re.Pattern[str]], texts: Iterable[str]) -> s
 def node_in(texts: list[str]) -> str | None:
     """Return the first node, layer or fused region that these messages name. An unnamed node is OPERATOR_OUTPUT."""
     unnamed = ("_".join(found.groups()) for text in texts if (found := UNNAMED_NODE.search(text)))
-    return _first_match(NODES, texts) or next(unnamed, None)
+    return _first_match(NODES, texts) or next(unnamed, None) or _first_match(LAYERS, texts[:2])
 
 
 def _main_line(text: str) -> str:
@@ -149,17 +165,19 @@ def describe(cause: Message, context: Iterable[Message] = ()) -> Explanation:
     """Explain one message. The node is often named only by the messages around it."""
     nearby = [message.text for message in (cause, *context)]
     node, signature, main_line = node_in(nearby), cause.signature, _main_line(cause.text)
-    start = shortened(main_line, MAX_SUMMARY_CHARS)
+    start = shortened(CONDITION.sub(r"\2: it needs \1.", main_line), MAX_SUMMARY_CHARS)
+    operator = _first_match([OPERATOR], nearby)
     # A broad signature covers many causes, so its message says more than its summary.
-    said = [signature.summary] if signature else []
+    said = [signature.summary.format_map(cause.details)] if signature else []
     return Explanation(
         signature=cause.id,
-        summary=signature.summary if signature and not signature.broad else " ".join([*said, start]),
+        summary=said[0] if signature and not signature.broad else " ".join([*said, start]),
         node=node,
+        operator=operator,
         next_step=signature.next_step if signature else "Read the log around this message, and compare releases.",
         message=cause.text,
         blames=signature.blames if signature else "tensorrt" if INTERNAL_ERROR.search(cause.text) else None,
-        fingerprint=_fingerprint(cause, node, _first_match([OPERATOR], nearby)),
+        fingerprint=_fingerprint(cause, node, operator),
         kind="warning" if cause.is_harmless else "error",
         line=cause.line,
     )
@@ -180,6 +198,9 @@ def first_cause(messages: list[Message]) -> Explanation | None:
         # This only says that every tactic failed. The last one to be skipped says why.
         skips = [message for message in real[: real.index(failure)] if "tactic" in message.text]
         cause = next((skip for skip in reversed(skips) if skip.id not in (None, "tactic-skipped")), failure)
+    elif failure.id in SHAPE_ERRORS or (failure.id in (None, "assertion") and ABOUT_SHAPES.search(failure.text)):
+        # A graph made for pictures cannot run at the size of 1 that trtexec gives to every free axis.
+        cause = next((message for message in real if message.id == "shapes-made-up"), failure)
     context = [failure, *(message for message in messages if not message.is_harmless)]
     return describe(cause, context).replace(kind="error")
 

@@ -18,6 +18,8 @@ from core.user_files import UNICODE, encoding_of
 MAX_LOG_BYTES = 256 << 20
 MAX_LINE_BYTES = 4000
 HEAD_BYTES = 100
+NO_BREAK_SPACE = "\u00a0".encode()
+LONE_CR = re.compile(rb"\r(?!\r?\n)")
 
 Rows = NDArray[np.intp]
 """Line numbers, counted from 0."""
@@ -43,13 +45,22 @@ def log_encoding(path: Path) -> str:
         return encoding_of(file.read(HEAD_BYTES), UNICODE)
 
 
-def _open(path: Path) -> BinaryIO:
-    """Open a log as UTF-8. A cell that has not started has no log yet."""
+def _is_plain(path: Path, data: bytes) -> bool:
+    """Whether the file can be read where it lies: UTF-8, with ordinary spaces and line ends."""
+    return log_encoding(path).startswith("utf-8") and NO_BREAK_SPACE not in data and not LONE_CR.search(data)
+
+
+@lru_cache(maxsize=2)
+def _made_plain(path: Path, modified_ns: int) -> bytes:
+    """A log that was copied from a web page has non-breaking spaces, and one from a terminal may end lines with CR."""
+    data = path.read_bytes().decode(log_encoding(path), errors="replace").encode()
+    return LONE_CR.sub(b"\n", data.replace(NO_BREAK_SPACE, b" "))
+
+
+def _open(path: Path, is_plain: bool) -> BinaryIO:
+    """Open a log as plain UTF-8. A cell that has not started has no log yet."""
     try:
-        encoding = log_encoding(path)
-        if encoding.startswith("utf-8"):
-            return path.open("rb")
-        return io.BytesIO(path.read_bytes().decode(encoding, errors="replace").encode())
+        return path.open("rb") if is_plain else io.BytesIO(_made_plain(path, path.stat().st_mtime_ns))
     except FileNotFoundError:
         return io.BytesIO()
 
@@ -67,6 +78,7 @@ class LogIndex:
     levels: NDArray[np.uint8]
     """Positions in SEVERITIES. A continuation line has its message's."""
     starts_message: NDArray[np.bool_]
+    is_plain: bool
 
     def __len__(self) -> int:
         return len(self.levels)
@@ -77,14 +89,14 @@ class LogIndex:
     def read(self, start: int = 0, stop: int | None = None) -> bytes:
         """Return the bytes of a range of lines."""
         begin, end = (int(self.offsets[min(row, len(self))]) for row in (start, len(self) if stop is None else stop))
-        with _open(self.path) as file:
+        with _open(self.path, self.is_plain) as file:
             file.seek(begin)
             return file.read(end - begin)
 
     def texts(self, rows: Iterable[int]) -> list[str]:
         """Return these lines, with very long ones cut."""
         texts = []
-        with _open(self.path) as file:
+        with _open(self.path, self.is_plain) as file:
             for row in rows:
                 begin, end = self.offsets[row : row + 2].tolist()
                 file.seek(begin)
@@ -120,8 +132,10 @@ def _levels(data: bytes, starts: Rows, ends: Rows) -> NDArray[np.uint8]:
 
 @lru_cache(maxsize=64)
 def _build(path: Path, size: int, modified_ns: int) -> LogIndex:
-    with _open(path) as file:
+    with _open(path, is_plain=True) as file:
         data = file.read()
+    if not (is_plain := not data or _is_plain(path, data)):
+        data = _made_plain(path, modified_ns)
     offsets = np.concatenate([[0], np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1])
     if offsets[-1] < len(data):
         offsets = np.append(offsets, len(data))
@@ -130,7 +144,7 @@ def _build(path: Path, size: int, modified_ns: int) -> LogIndex:
         levels[0] = LEVELS["I"]
     starts_message = levels != CONTINUED
     owner = np.maximum.accumulate(np.where(starts_message, np.arange(len(levels)), 0))
-    return LogIndex(path, offsets.astype(np.uint32), levels[owner], starts_message)
+    return LogIndex(path, offsets.astype(np.uint32), levels[owner], starts_message, is_plain)
 
 
 def index_of(path: Path) -> LogIndex:

@@ -13,6 +13,6 @@ COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def strip_prefix(message: str) -> str:
-    text = COLOUR.sub("", message)
+    text = COLOUR.sub("", message).replace("\u00a0", " ")
     prefix = PREFIX.match(text)
     return text[prefix.end() :] if prefix else text

@@ -20,6 +20,8 @@ MAX_EXPLANATIONS = 20
 CRASHES = ("segfault", "aborted")
 EDGE_LINES = 500
 BUDGET_LINES = 5
+MAX_NATIVE_CALLS = 3
+NATIVE_CALL = re.compile(r" *#\d+ (\S+\+0x[0-9a-f]+.*)")
 
 FRAME = re.compile(r"&&&& \w+ ([^#\n]*?) v(\d{4,6})\](?: \[b(\d+)\])?(?: # (.*))?")
 STATED_VERSION = re.compile(
@@ -118,12 +120,17 @@ def _messages(index: LogIndex, rows: Rows) -> list[Message]:
 
 
 def _with_last_message(index: LogIndex, crash: Explanation) -> Explanation:
-    """A crash names no cause, so give what the builder was doing."""
+    """A crash names no cause, so give what the builder was doing, and the top of the native backtrace."""
     row = (crash.line or 1) - 1
     before = [text for text in index.texts(range(max(row - EDGE_LINES, 0), row)) if text.startswith("[")]
-    if not before:
+    after = index.texts(range(row, min(row + EDGE_LINES, len(index))))
+    calls = [found[1] for text in after if (found := NATIVE_CALL.match(text))][:MAX_NATIVE_CALLS]
+    if not (before or calls):
         return crash
-    message = f"{crash.message.splitlines()[0]}\nLast logged: {strip_prefix(before[-1])}"
+    lines = crash.message.splitlines()[:1]
+    lines += [f"Last logged: {strip_prefix(text)}" for text in before[-1:]]
+    lines += [f"Native calls, most recent first: {', '.join(calls)}"] if calls else []
+    message = "\n".join(lines)
     return crash.replace(message=message, node=node_in([text for text in before[::-1] if "{ForeignNode[" in text]))
 
 
@@ -133,6 +140,14 @@ def _over_budget(index: LogIndex, cause: Explanation) -> Explanation:
     before = range(max(row - BUDGET_LINES, 0), row) if cause.signature == "gpu-memory" else range(0)
     said = (Message.read(text, at + 1) for at, text in zip(before, index.texts(before), strict=True))
     return next((describe(message) for message in said if message.id == "workspace"), cause)
+
+
+def _with_operator(index: LogIndex, cause: Explanation) -> Explanation:
+    """The builder names only the node. A verbose log has the parser's line with its operator."""
+    if cause.operator or not cause.node:
+        return cause
+    line = re.search(rb"Parsing node: %s \[(\w+)\]" % re.escape(cause.node.encode()), index.read())
+    return cause.replace(operator=line[1].decode()) if line else cause
 
 
 @lru_cache(maxsize=64)
@@ -146,7 +161,7 @@ def _explanations(index: LogIndex) -> tuple[Explanation, ...]:
 
     skips = [message for message in warnings if message.is_harmless]
     cause = first_cause(sorted(errors + skips, key=lambda message: message.line or 0)) if errors else None
-    found = [_over_budget(index, cause)] if cause else []
+    found = [_with_operator(index, _over_budget(index, cause))] if cause else []
     later = [describe(message) for message in errors if not message.after_effect]
     # A complaint about the set-up that follows another error is only a result of that error.
     found += [explanation for explanation in later if explanation.blames != "setup"]

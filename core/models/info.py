@@ -18,6 +18,8 @@ class TensorInfo(Record):
     """A free dimension is its symbolic name or None. The whole shape is None where even the rank is unknown."""
     is_shape_tensor: bool = False
     """An input whose values, not only its shape, decide shapes inside the graph."""
+    is_float_size: bool = False
+    """A floating-point input whose values decide shapes. TensorRT cannot take one."""
 
 
 class ModelInfo(Record):

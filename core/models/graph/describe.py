@@ -39,6 +39,7 @@ def describe(path: Path, name: str) -> ModelInfo:
     weights = {tensor.name for tensor in graph.initializer} | {t.values.name for t in graph.sparse_initializer}
     deciding_shapes = shape_tensors((node.op_type, node.input, node.output) for node in nodes)
     inputs = [_tensor_info(value, f"{name}: input") for value in graph.input if value.name not in weights]
+    inputs = [i.replace(is_float_size=i.name in deciding_shapes and "float" in i.dtype) for i in inputs]
     return ModelInfo(
         inputs=tuple(i.replace(is_shape_tensor=i.name in deciding_shapes and _can_hold_a_shape(i)) for i in inputs),
         outputs=tuple(_tensor_info(value, f"{name}: output") for value in _typed_outputs(model)),
