@@ -13,6 +13,7 @@ from core.home import Home
 from core.investigation_kinds import KINDS, Kind
 from core.investigations.records import MAX_BUDGET, Finding, Plan, SearchProgress
 from core.investigations.releases import releases_for
+from core.investigations.script_routes import route_option
 from core.jobs import queue
 from core.jobs.client import ensure_job_process, submit_once, wait_until
 from core.jobs.queue import JobRow
@@ -93,12 +94,20 @@ def plan_for(
             f"{cell.runner.label} was made elsewhere, so it cannot be built here. "
             f"Reproduce it first: trtdiff extend {comparison.id} --runner ID"
         )
-    if comparison.script and kind != "bisect":
-        raise Refused(f"{kind} needs an ONNX model, and {comparison.name} is a script. A script can only be bisected.")
+    if comparison.script and kind not in ("bisect", "workaround"):
+        raise Refused(
+            f"{kind} needs an ONNX model, and {comparison.name} is a script. "
+            "A script can only be bisected, or searched for a build route with workaround."
+        )
     if comparison.script and not cell.job_id:
         raise Refused("This script came in a bundle, so it is never run. Read it, then run it with trtdiff script.")
     if not has_files(home, comparison):
         raise Refused(f"Comparison {comparison.id} lacks its model or inputs, so nothing can be built from it.")
+    if comparison.script and kind == "workaround" and not route_option(home, comparison.script):
+        raise Refused(
+            f"For a script, workaround tries build routes, and {comparison.name} has no option for one. "
+            "Give it an option --build-route that sets config.build_route."
+        )
     if budget is not None and not 1 <= budget <= MAX_BUDGET:
         raise Refused(f"A budget is 1 to {MAX_BUDGET:,} builds, not {budget}.")
     return Plan(
@@ -113,7 +122,7 @@ def plan_for(
 def start(home: Home, plan: Plan, *, may_run_scripts: bool = False) -> str:
     """Queue an investigation, or return the same one if it is already running. Only commands may run scripts."""
     if storage.load(home, plan.comparison_id).script and not may_run_scripts:
-        raise Refused(f"Scripts run only from the command line: trtdiff investigate bisect {plan.comparison_id}")
+        raise Refused(f"Scripts run only from the command line: trtdiff investigate {plan.kind} {plan.comparison_id}")
     return submit_once(home, "investigation", plan, background_slot(home), plan.comparison_id)
 
 

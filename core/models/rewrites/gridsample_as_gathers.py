@@ -1,4 +1,4 @@
-"""Compute GridSample with gathers: on pictures, linear or nearest, with zeros or the border outside."""
+"""Compute GridSample with gathers: on pictures or volumes, linear or nearest, with zeros or the border outside."""
 
 import functools
 import itertools
@@ -21,28 +21,33 @@ def _is_supported(node: ir.Node) -> bool:
     return (
         node.attributes.get_string("mode", "linear") in ("linear", "bilinear", "nearest")
         and node.attributes.get_string("padding_mode", "zeros") in ("zeros", "border")
-        and all(v is not None and v.dtype is not None and (v.shape is None or len(v.shape) == 4) for v in node.inputs)
+        and all(v is not None and v.dtype is not None for v in node.inputs)
     )
 
 
 def _replace(node: ir.Node, add: Builder) -> None:
     picture, grid = node.inputs
-    assert picture is not None
+    assert picture is not None and grid is not None
+    count = len(picture.shape or grid.shape or range(4)) - 2
     # Positions are worked out in FP32 and integers, whatever the model's precision.
-    points = add("Reshape", add("Cast", grid, to=_FLOAT), add.constant([0, 1, -1, 2]))
-    height, width = (add("Shape", picture, start=axis, end=axis + 1) for axis in (2, 3))
-    columns = _taps(node, add, add("Gather", points, add.constant(0), axis=3), width)
-    rows = _taps(node, add, add("Gather", points, add.constant(1), axis=3), height)
+    points = add("Reshape", add("Cast", grid, to=_FLOAT), add.constant([0, 1, -1, count]))
+    lengths = [add("Shape", picture, start=axis, end=axis + 1) for axis in range(2, 2 + count)]
+    # A point lists its coordinates from the last axis to the first.
+    taps = [
+        _taps(node, add, add("Gather", points, add.constant(count - 1 - axis), axis=3), length)
+        for axis, length in enumerate(lengths)
+    ]
     pixels = add("Reshape", picture, add.constant([0, 0, -1]))
     batch_and_channels = add("Shape", picture, end=2)
     for_each_channel = add("Concat", batch_and_channels, add.constant([1]), axis=0)
     terms = []
-    for (row, row_weight), (column, column_weight) in itertools.product(rows, columns):
-        index = add("Expand", add("Add", add("Mul", row, width), column), for_each_channel)
-        weight = add("Cast", add("Mul", row_weight, column_weight), to=picture.dtype)
-        terms.append(add("Mul", add("GatherElements", pixels, index, axis=2), weight))
+    for (index, weight), *inner in itertools.product(*taps):
+        for (place, share), length in zip(inner, lengths[1:], strict=True):
+            index, weight = add("Add", add("Mul", index, length), place), add("Mul", weight, share)
+        gathered = add("GatherElements", pixels, add("Expand", index, for_each_channel), axis=2)
+        terms.append(add("Mul", gathered, add("Cast", weight, to=picture.dtype)))
     total = functools.reduce(lambda a, b: add("Add", a, b), terms)
-    shape = add("Concat", batch_and_channels, add("Shape", grid, start=1, end=3), axis=0)
+    shape = add("Concat", batch_and_channels, add("Shape", grid, start=1, end=-1), axis=0)
     add.replace_anchor(add("Reshape", total, shape))
 
 

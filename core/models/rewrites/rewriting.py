@@ -2,27 +2,27 @@
 
 import importlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
 
 from core.models.graph import files
-from core.models.graph.editing import name_of, values_in
+from core.models.graph.editing import name_of, tensors_by_name, values_in
 from core.models.graph.evaluation import Array, CannotRun, Evaluator, load_sample
 from core.models.ranges import Sample
-from core.models.rewrites.catalog import REWRITES, RewriteCheck, find_rewrite
+from core.models.rewrites.catalog import RewriteCheck, find_rewrite, steps_of
 
 # Relative L2 error that rounding in another order can explain, by the coarsest type in the graph.
 _TOLERANCES = {ir.DataType.BFLOAT16: 2e-2, ir.DataType.FLOAT16: 5e-3}
 _FP32_TOLERANCE = 1e-4
 
 
-def applicable_rewrites(path: Path) -> list[str]:
-    """Name the rewrites that change this model. Those that take a tensor suit any model and are left out."""
+def applicable_rewrites(path: Path, names: Sequence[str]) -> list[str]:
+    """Return those of these rewrites that change the model."""
     model = files.load(path)
-    return [row.name for row in REWRITES if not row.takes_tensor and _apply(model, row.name) is not None]
+    return [name for name in names if _apply(model, name) is not None]
 
 
 def rewrite(path: Path, name: str, out: Path, samples: Sequence[Sample]) -> RewriteCheck:
@@ -42,7 +42,8 @@ def compare(original: ir.Model, rewritten: ir.Model, samples: Sequence[Sample]) 
         return RewriteCheck(equivalent=False, reason="There is no input to check it on.")
     # Rounding reorders near ties, and every row after a TopK with them. So the rewritten model must reach the same
     # top values, and then goes on with the original's indices.
-    rankings = [node.outputs for node in original.graph if node.op_type == "TopK"]
+    remaining = tensors_by_name(rewritten)
+    rankings = [node.outputs for node in original.graph if node.op_type == "TopK" and _is_kept(node, remaining)]
     indices = [name_of(outputs[1]) for outputs in rankings if outputs[1].name and outputs[1].type]
     compared = [name_of(value) for value in (*original.graph.outputs, *(outputs[0] for outputs in rankings))]
     compared = list(dict.fromkeys(name for name in compared if name and name not in indices))
@@ -70,12 +71,30 @@ def compare(original: ir.Model, rewritten: ir.Model, samples: Sequence[Sample]) 
     return RewriteCheck(equivalent=error <= tolerance, relative_l2=error, reason=reason)
 
 
-def _apply(model: ir.Model, name: str) -> ir.Model | None:
-    row = find_rewrite(name)
-    arguments = [name.partition(":")[2]] if row.takes_tensor else []
-    module = importlib.import_module(f"core.models.rewrites.{row.name.replace('-', '_')}")
-    changed: ir.Model | None = module.apply(model.clone(), *arguments)
-    return changed
+def _apply(original: ir.Model, name: str) -> ir.Model | None:
+    model: ir.Model | None = original.clone()
+    for number, step in enumerate(steps_of(name)):
+        if model is None:
+            break
+        if number:
+            files.infer_types(model)
+        row = find_rewrite(step)
+        module = importlib.import_module(f"core.models.rewrites.{row.name.replace('-', '_')}")
+        try:
+            model = module.apply(model, *([step.partition(":")[2]] if row.takes else []))
+        except CannotRun:
+            return None
+    return model
+
+
+def _is_kept(node: ir.Node, remaining: Mapping[str, ir.Value]) -> bool:
+    """Whether the rewritten model still computes this node's outputs, and no fixed size of them has changed."""
+    for old in node.outputs:
+        if (new := remaining.get(name_of(old))) is None or new.producer() is None:
+            return False
+        if any(isinstance(a, int) and a != b for a, b in zip(old.shape or (), new.shape or (), strict=False)):
+            return False
+    return True
 
 
 def _is_evidence(expected: Array, actual: Array) -> bool:

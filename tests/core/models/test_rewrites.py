@@ -11,6 +11,7 @@ from core.models.rewrites.rewriting import applicable_rewrites, compare, rewrite
 from tests.paths import CASES
 
 GRID_SAMPLE = {name: CASES / "runs" / f"{name}.npy" for name in ("x", "grid")}
+NAMES = ["attention-spelled-out", "gridsample-opset18", "gridsample-as-gathers", "layernorm-fused"]
 RNG = np.random.default_rng(0)
 
 
@@ -29,7 +30,7 @@ def rewritten(tmp_path):
 
 def test_the_attention_case_is_spelled_out(write_sample, tmp_path):
     path, out = CASES / "builds" / "attention-head512.onnx", tmp_path / "out.onnx"
-    assert operations.applicable_rewrites(path) == ["attention-spelled-out"]
+    assert operations.applicable_rewrites(path, NAMES) == ["attention-spelled-out"]
     assert operations.rewrite(path, "attention-spelled-out", out, [write_sample(x=(1, 8, 128, 512))]).equivalent
     assert "Attention" not in describe(out, "").operators
 
@@ -63,13 +64,13 @@ def test_attention_forms(write_model, write_sample, rewritten, is_static, layout
 
 def test_attention_with_a_cache_is_declined(write_model, tmp_path):
     path = write_model("g (float[1, 1, 2, 4] x) => (y, k, v) { y, k, v = Attention(x, x, x, , x, x) }", 23)
-    assert applicable_rewrites(path) == []
+    assert applicable_rewrites(path, NAMES) == []
     assert not rewrite(path, "attention-spelled-out", tmp_path / "out", []).equivalent
 
 
 def test_gridsample_goes_to_opset_18(rewritten):
     path = CASES / "runs" / "buried-gridsample-opset20.onnx"
-    assert applicable_rewrites(path) == ["gridsample-opset18", "gridsample-as-gathers"]
+    assert applicable_rewrites(path, NAMES) == ["gridsample-opset18", "gridsample-as-gathers"]
     assert rewritten(path, "gridsample-opset18", GRID_SAMPLE).opset == 18
 
 
@@ -85,7 +86,7 @@ def test_gridsample_goes_to_opset_18(rewritten):
 def test_other_nodes_must_exist_at_opset_18(write_model, rewritten, tail, is_possible):
     edges = "(float[1, 4, 16, 16] x, float[1, 8, 8, 2] grid) => (float[1, 4, 8, 8] y)"
     path = write_model(f"g {edges} {{ s = GridSample(x, grid) y = {tail} }}", 20 if is_possible else 24)
-    assert ("gridsample-opset18" in applicable_rewrites(path)) == is_possible
+    assert ("gridsample-opset18" in applicable_rewrites(path, NAMES)) == is_possible
     assert not is_possible or rewritten(path, "gridsample-opset18", GRID_SAMPLE).opset == 18
 
 
@@ -127,8 +128,8 @@ def test_layernorm_is_fused(write_model, write_sample, rewritten, text, opset, l
 
 
 def test_other_norms_are_not_fused(write_model):
-    assert applicable_rewrites(write_model(layer_norm(axis=1, tail="y = Relu(n)"))) == []
-    assert applicable_rewrites(CASES / "runs" / "fp16-overflow.onnx") == []
+    assert applicable_rewrites(write_model(layer_norm(axis=1, tail="y = Relu(n)")), NAMES) == []
+    assert applicable_rewrites(CASES / "runs" / "fp16-overflow.onnx", NAMES) == []
 
 
 def test_extra_output(rewritten):
