@@ -21,6 +21,7 @@ from core.comparisons.submission import InputUpload, LogUpload, ResultUpload, Su
 from core.errors import Refused
 from core.inputs.pictures import find_pictures
 from core.inputs.result_folders import pack
+from core.inputs.sample_files import without_folders
 from core.models.inspect import inspect_model
 from core.sharing.address import checked_url
 from core.store.files import hash_file
@@ -118,6 +119,7 @@ def submission_of(server: Server, request: Request) -> Submission:
         for label, path in ((one.label, one.outputs) for one in request.results if one.outputs):
             sent = pack(path, Path(scratch, "results.zip")) if path.is_dir() else path
             results.append(ResultUpload(label=label, **dict(server.upload(sent))))
+    tensors = without_folders(request.tensors)
     return Submission(
         model=server.upload(model),
         weights=weights,
@@ -125,7 +127,7 @@ def submission_of(server: Server, request: Request) -> Submission:
         reference_weights=reference_weights,
         pictures=pictures,
         annotations=annotations,
-        inputs=tuple(InputUpload(input=name, **dict(server.upload(path))) for name, path in request.tensors),
+        inputs=tuple(InputUpload(input=name, **dict(server.upload(path))) for name, path in tensors),
         results=tuple(results),
         logs=tuple(LogUpload(label=one.label, **dict(server.upload(one.log))) for one in request.results if one.log),
         **request.replace(name=request.name and request.name[:MAX_NAME_LENGTH]).given_for(Choices),

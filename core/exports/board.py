@@ -36,7 +36,8 @@ def resolved_for(contents: Contents, cell: Cell, runner: Runner) -> Cell:
     assert model
     cell = cell.replace(runner=runner, effective=None)
     try:
-        effective = resolve(parse_flags(cell.flags), runner, model.info, inputs.shapes, inputs.shape_values, {})
+        flags = parse_flags(cell.flags)
+        effective = resolve(flags, runner, model.info, inputs.shapes, inputs.shape_values, {}, spans=inputs.spans)
     except (Refused, NotApplicable):
         return cell
     converted = [other.effective.conversion for other in contents.comparison.cells if other.effective]

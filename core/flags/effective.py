@@ -12,7 +12,7 @@ from core.flags.calibration import cache_named
 from core.flags.flag import Flag, NotApplicable, Options, Value
 from core.flags.parse import FlagSet
 from core.flags.precision import FINEST_FIRST, always_strong, check_conversion_flags, precision_used, settle_precision
-from core.flags.profiles import plan_shapes, range_text
+from core.flags.profiles import NO_SPANS, Spans, plan_shapes, range_text
 from core.flags.rounding import ON_CPU, settle_rounding
 from core.flags.table import FLAGS, TIMING_RUNS
 from core.flags.values import entries, shapes_text
@@ -153,6 +153,7 @@ def resolve(
     shape_values: Mapping[str, Shape],
     plugins: Mapping[str, str],
     calibrations: Mapping[str, str] = MappingProxyType({}),
+    spans: Spans = NO_SPANS,
 ) -> Effective:
     """Raise Refused where no runner could use the flags, and NotApplicable where this one cannot.
 
@@ -161,7 +162,7 @@ def resolve(
     """
     shape_tensors = tuple(tensor.name for tensor in model.inputs if tensor.is_shape_tensor)
     samples = {name: shape for name, shape in sample_shapes.items() if name not in shape_tensors}
-    shapes = plan_shapes(flags, model, samples | dict(shape_values))
+    shapes = plan_shapes(flags, model, samples | dict(shape_values), spans if runner.uses_gpu else NO_SPANS)
     plugin_names = _plugin_names(str(flags.options.get("plugins", "")), plugins)
     check_conversion_flags(flags.options)
     cache = cache_named(str(flags.options["calib"]), calibrations) if "calib" in flags.options else ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 
 from core.errors import Refused
 from core.flags.flag import Options
@@ -15,6 +16,8 @@ from runners.job import Shape, ShapeRange
 
 MAX_COPIES = 4096
 Profile = dict[str, ShapeRange]
+Spans = Mapping[str, ShapeRange]
+NO_SPANS: Spans = MappingProxyType({})
 SizeRange = tuple[int, ...]
 """One dimension's min, opt and max."""
 
@@ -46,8 +49,8 @@ def _point(shape: Shape) -> ShapeRange:
 
 
 class _Planner:
-    def __init__(self, flags: FlagSet, model: ModelInfo, samples: Mapping[str, Shape]) -> None:
-        self.flags, self.model, self.samples = flags, model, samples
+    def __init__(self, flags: FlagSet, model: ModelInfo, samples: Mapping[str, Shape], spans: Spans) -> None:
+        self.flags, self.model, self.samples, self.spans = flags, model, samples, spans
         self.inputs = {tensor.name: tensor for tensor in model.inputs}
         self.notes: list[str] = []
         self.asked = self._given("shapes", flags.options)
@@ -109,16 +112,17 @@ class _Planner:
             if name in named:
                 profile[name] = named[name]
             elif tensor.is_shape_tensor:
-                profile[name] = _point(self._sample(tensor))
+                profile[name] = self.spans.get(name) or _point(self._sample(tensor))
             elif is_dynamic(tensor):
                 sample = self._sample(tensor)
+                span = self.spans.get(name) or _point(sample)
                 sizes: list[SizeRange] = []
                 for axis, (declared, size) in enumerate(zip(declared_shape(tensor, len(sample)), sample, strict=False)):
                     if isinstance(declared, int):
                         sizes.append((declared,) * 3)
                     else:
                         shared = symbols.get(declared or "") or (batches.get(size) if axis == 0 else None)
-                        sizes.append(shared or (size,) * 3)
+                        sizes.append(shared or (span.min[axis], size, span.max[axis]))
                 low, opt, high = (tuple(size[bound] for size in sizes) for bound in range(3))
                 profile[name] = ShapeRange(min=low, opt=opt, max=high)
         return profile
@@ -153,9 +157,19 @@ class _Planner:
             shape = shapes[name] = (sample[0] * copies[name], *sample[1:]) if sample else sample
             if name in profile:
                 self._check_run(name, shape, wanted[name], profile[name])
+                self._check_span(name, copies[name], profile[name])
             else:
                 check_fit("The input data", tensor, shape)
         return shapes, copies
+
+    def _check_span(self, name: str, copies: int, bounds: ShapeRange) -> None:
+        if span := self.spans.get(name):
+            ends = [(shape[0] * copies, *shape[1:]) for shape in (span.min, span.max)]
+            if not all(_holds(bounds, shape) for shape in ends):
+                raise Refused(
+                    f"The samples of {name} range from {shape_text(ends[0])} to {shape_text(ends[1])}, outside its "
+                    f"profile ({range_text(bounds)}). Widen the profile, or leave out the shape flags."
+                )
 
     def _check_run(self, name: str, shape: Shape, wanted: Shape, bounds: ShapeRange) -> None:
         fed, asked = shape_text(shape), shape_text(wanted)
@@ -172,9 +186,9 @@ class _Planner:
             self.notes.append(f"{name} runs as {fed}, the size of its data, and not as {asked}.")
 
 
-def plan_shapes(flags: FlagSet, model: ModelInfo, samples: Mapping[str, Shape]) -> ShapePlan:
-    """`samples` has each input's shape in one sample, and each shape tensor's values."""
-    planner = _Planner(flags, model, samples)
+def plan_shapes(flags: FlagSet, model: ModelInfo, samples: Mapping[str, Shape], spans: Spans = NO_SPANS) -> ShapePlan:
+    """`samples` has each input's shape in one sample, and each shape tensor's values. `spans` has those that vary."""
+    planner = _Planner(flags, model, samples, spans)
     profiles = [planner.profile(index) for index in range(len(flags.profiles))]
     profile = profiles[flags.profile]
     shapes, copies = planner.run(profile)

@@ -5,7 +5,7 @@ import re
 import struct
 import tempfile
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath, PurePosixPath
@@ -25,6 +25,7 @@ SUFFIXES = ("jpg", "jpeg", "jfif", "png", "webp", "bmp", "tif", "tiff", "gif", "
 # Only these decoders ever see a user's file; some of Pillow's others start programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "JPEG2000", "PPM")
 _FORMAT_NAMES = "JPEG, PNG, WebP, BMP, TIFF, GIF, AVIF, JPEG 2000 or PPM"
+_TENSORS = "Give a folder or zip of tensors with --input."
 # These are pictures that cannot be read, so a folder that holds them gets a message and they are not silently skipped.
 _UNREADABLE_SUFFIXES = ("heic", "heif", "jxl")
 
@@ -94,30 +95,35 @@ def _with_8_bits(image: Image.Image) -> Image.Image:
 
 def _pictures_at(path: Path, scratch: Path) -> list[PictureFile]:
     if path.is_dir():
-        root, files = path, list(_walk(path))
+        root, files = path, list(walk(path, is_picture_name))
     elif is_zip(path):
         scratch.mkdir(parents=True, exist_ok=True)
         root = Path(tempfile.mkdtemp(dir=scratch))
-        files = unpack(path, root, keep=_is_picture_name, limit_files=MAX_PICTURES)
+        files = unpack(path, root, keep=is_picture_name, limit_files=MAX_PICTURES)
     else:
         return [PictureFile(_display_name(PurePath(path.name)), path)]
     if not files:
-        raise Refused(f"{path.name or path} holds no pictures. Expected {_FORMAT_NAMES} files.")
+        raise Refused(f"{path.name or path} holds no pictures. Expected {_FORMAT_NAMES} files. {_TENSORS}")
+    return named_in_order(root, files)
+
+
+def named_in_order(root: Path, files: Sequence[Path]) -> list[PictureFile]:
+    """Name files by their paths from the root, in natural order."""
     pictures = [PictureFile(_display_name(file.relative_to(root)), file) for file in files]
     return sorted(pictures, key=lambda picture: (_natural_key(picture.name), picture.name))
 
 
-def _walk(root: Path) -> Iterator[Path]:
+def walk(root: Path, keep: Callable[[PurePosixPath], bool]) -> Iterator[Path]:
     entries = 0
     for folder, subfolders, names in os.walk(root):
         entries += len(subfolders) + len(names)
         if entries > MAX_FOLDER_ENTRIES:
             raise Refused(f"{root.name or root} holds more than {MAX_FOLDER_ENTRIES:,} files. Choose a smaller folder.")
         subfolders[:] = [name for name in subfolders if not is_junk(PurePosixPath(name))]
-        yield from (Path(folder, name) for name in names if _is_picture_name(PurePosixPath(name)))
+        yield from (Path(folder, name) for name in names if keep(PurePosixPath(name)))
 
 
-def _is_picture_name(relative: PurePosixPath) -> bool:
+def is_picture_name(relative: PurePosixPath) -> bool:
     return relative.suffix[1:].lower() in SUFFIXES + _UNREADABLE_SUFFIXES and not is_junk(relative)
 
 

@@ -177,6 +177,12 @@ def recipe_for(
     return recipe
 
 
+def size_is_open(model: ModelInfo, info: TensorInfo, overrides: Mapping[str, object]) -> bool:
+    """Whether neither the model nor the settings give the picture's whole size."""
+    known, chosen = _metadata_sizes(model) | _declared_sizes(info), _settings(overrides)
+    return any(axis not in known and side not in chosen for axis, side in (("W", "width"), ("H", "height")))
+
+
 def _layout_of(info: TensorInfo) -> Layout | None:
     is_named = bool(_PICTURE_NAME.search(info.name))
     holds_pixels = not is_integer(info.dtype) or info.dtype in ("uint8", "int8") or is_named

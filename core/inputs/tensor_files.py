@@ -26,21 +26,31 @@ from core.models.info import ModelInfo, TensorInfo
 from core.user_files import read_text
 from runners.job import Shape
 
+Series = dict[str, list[tuple[str, Array]]]
+"""Each input's tensors in order, with the names of their files."""
+
 MAX_ITERATIONS = 2_000
 _RAW_SUFFIXES = (".bin", ".raw", ".dat", ".data", "")
 
 
-def read_inputs(
-    specs: Sequence[tuple[str | None, Path]], model: ModelInfo, shape_hints: Mapping[str, Shape]
-) -> list[dict[str, Array]]:
-    """Read (input name, file) pairs into one dict per iteration. Inputs that no file gives are left out.
+def read_series(
+    files: Sequence[tuple[str | None, Path, str]], model: ModelInfo, shape_hints: Mapping[str, Shape]
+) -> Series:
+    """Read files, each given with its input's name and with what to call it."""
+    series: Series = {}
+    for name, path, called in files:
+        for key, array in _read(name, path, model, shape_hints):
+            series.setdefault(key, []).append((called, _fit(array, _input_called(key, model, path), called)))
+            if len(series[key]) > MAX_ITERATIONS and len(files) > MAX_ITERATIONS:
+                raise Refused(f"The inputs make more than {MAX_ITERATIONS:,} iterations, past the limit. Give fewer.")
+    return series
+
+
+def iterations_of(series: Series, model: ModelInfo) -> list[tuple[str | None, dict[str, Array]]]:
+    """Return each iteration's name and tensors. It is named after its file, if that tells it from the others.
 
     An input given several times takes one tensor per iteration; one given once serves every iteration.
     """
-    series: dict[str, list[Array]] = {}
-    for name, path in specs:
-        for key, array in _read(name, path, model, shape_hints):
-            series.setdefault(key, []).append(_fit(array, _input_called(key, model, path), path.name))
     count = max(map(len, series.values()), default=0)
     if count > MAX_ITERATIONS:
         raise Refused(f"The inputs make {count:,} iterations, past the limit of {MAX_ITERATIONS:,}. Give fewer.")
@@ -48,19 +58,23 @@ def read_inputs(
         counts = names_text([f"{len(arrays)} for {name}" for name, arrays in series.items()])
         raise Refused(f"The inputs have different numbers of tensors: {counts}. Give each the same number, or one.")
     names = [info.name for info in model.inputs if info.name in series]
-    return [{name: series[name][step % len(series[name])] for name in names} for step in range(count)]
+    labels = ([called for called, _ in series[name]] for name in names)
+    telling: Sequence[str | None] = next((called for called in labels if len(set(called)) == count > 1), [None] * count)
+    return [
+        (telling[step], {name: series[name][step % len(series[name])][1] for name in names}) for step in range(count)
+    ]
 
 
 def _read(name: str | None, path: Path, model: ModelInfo, hints: Mapping[str, Shape]) -> list[tuple[str, Array]]:
     refuse_pickles(path)
     suffix = path.suffix.lower()
     if is_npy(path) or suffix == ".npy":
-        return [(_input_for_file(name, path, model).name, read_npy(path))]
+        return [(input_for_file(name, path, model).name, read_npy(path))]
     if dumped_side(path):
         dumped_name, array = read_dump(path, model.inputs)
         return [(name or dumped_name, array)]
     if suffix in _RAW_SUFFIXES:
-        info = _input_for_file(name, path, model)
+        info = input_for_file(name, path, model)
         return [(info.name, read_raw(path, info, hints.get(info.name)))]
     if is_zip(path) or suffix == ".npz":
         iterations = [read_npz(path)]
@@ -78,13 +92,13 @@ def _keyed(arrays: dict[str, Array], name: str | None, path: Path, model: ModelI
         return {name: arrays[name]}
     # numpy.savez calls an array without a name arr_0.
     if len(arrays) == 1 and (name is not None or "arr_0" in arrays):
-        return {_input_for_file(name, path, model).name: next(iter(arrays.values()))}
+        return {input_for_file(name, path, model).name: next(iter(arrays.values()))}
     if name is not None:
         raise Refused(f"{path.name} has no tensor called {name}, only {names_text(list(arrays))}.")
     return arrays
 
 
-def _input_for_file(name: str | None, path: Path, model: ModelInfo) -> TensorInfo:
+def input_for_file(name: str | None, path: Path, model: ModelInfo) -> TensorInfo:
     """Find the input for a file that holds one tensor and no name."""
     names = [info.name for info in model.inputs]
     if name is None and len(names) != 1 and path.stem not in names:

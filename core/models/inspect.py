@@ -58,6 +58,9 @@ def inspect_model(path: Path, name: str | None = None) -> ModelInfo:
     for signature, explanation in _OTHER_FILES:
         if re.match(signature, head, re.DOTALL):
             raise Refused(f"{name} {explanation}")
+    # The first bytes of an engine differ between products and releases, but an ONNX file starts with its IR version.
+    if name.lower().endswith((".engine", ".plan", ".trt")) and not head.startswith(b"\x08"):
+        raise Refused(f"{name} {_ENGINE}")
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
         raise Refused(
             f"{name} has {size:,} bytes, but an ONNX file holds 2 GiB at most. Save it with external weights."

@@ -1,13 +1,19 @@
 """Verdicts for cells that have no outputs to judge."""
 
+import re
+
 from core.cells.setup_faults import explain_failure
 from core.logs.explain import Explanation
-from core.records import Cell, Result
+from core.records import Cell, Inputs, Result
 from core.store.files import Files
 from core.verdicts.records import Judgement
 from runners.launch import OUTSIDE_SIGNALS
 from runners.outcome import Stage
 
+_RUNTIME_NOISE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from \S+ failed: ?"
+    r"|/\S+\.(?:cc|h):\d+ (?:[^()]{0,200}::\S+\([^()]*\)(?: const)? )?"
+)
 DOING: dict[Stage, str] = {
     "setup": "starting",
     "parse": "parsing",
@@ -45,6 +51,8 @@ def judge_stop(files: Files, cell: Cell, *, script: bool) -> Judgement | None:
     if not outcome.ok:
         elsewhere = cell.role == "imported" and not outcome.errors
         found = _broken(result, explain_failure(files, result), script, elsewhere=elsewhere)
+        if not cell.runner.uses_gpu and found.verdict == "failed" and outcome.errors and not script:
+            found = found.replace(reason=_whole_refusal(outcome.errors[-1]), explanation=None)
         return found if cell.runner.uses_gpu or found.cause != "tensorrt" else found.replace(cause=None)
     if script:
         return Judgement(verdict="built", reason="The script exited with 0.", finding="runs the script to its end")
@@ -54,6 +62,18 @@ def judge_stop(files: Files, cell: Cell, *, script: bool) -> Judgement | None:
         why = "or its outputs were not given" if cell.role == "imported" else why
         return Judgement(verdict="built", reason=f"It builds, and was not run, {why}.", finding="builds it")
     return None
+
+
+def _whole_refusal(message: str) -> str:
+    """ONNX Runtime puts the cause last, after an error code, a path and a place in its source code."""
+    return f"ONNX Runtime says: {_RUNTIME_NOISE.sub('', ' '.join(message.split())).rstrip('. ')}."
+
+
+def with_guess(inputs: Inputs, cell: Cell, stop: Judgement | None) -> Judgement | None:
+    """A run that fails on the CPU may only have been given a size that the model does not take."""
+    if stop and inputs.guess and stop.verdict == "failed" and stop.stage == "run" and not cell.runner.uses_gpu:
+        return stop.replace(reason=f"{stop.reason} The size may be the cause. {inputs.guess}")
+    return stop
 
 
 def _unavailable(reason: str, explanation: Explanation | None = None) -> Judgement:

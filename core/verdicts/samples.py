@@ -15,8 +15,8 @@ ONE_VALUE_A_TOKEN = r"start|end|token"
 
 def sample_name(inputs: Inputs, number: int) -> str:
     """Name the sample that has this number, counting from 0. Every page and message takes the name from here."""
-    picture = inputs.samples[number].picture
-    return picture.name if picture else f"sample {number + 1}"
+    sample = inputs.samples[number]
+    return sample.picture.name if sample.picture else sample.name or f"sample {number + 1}"
 
 
 def padding_of(files: Files, comparison: Comparison) -> Padding | None:

@@ -21,7 +21,7 @@ from runners.records import Record
 from runners.runner import Runner
 from tests.paths import ROOT
 
-RULES = {"kept", "scrubbed", "name", "log", "picture_name", "metadata", "with_model", "never"}
+RULES = {"kept", "scrubbed", "name", "log", "picture_name", "sample_name", "metadata", "with_model", "never"}
 ABSENT = "0" * 64
 EXPORTS = [json.loads(line) for line in (ROOT / "tests/core/detections/exports.jsonl").read_text().splitlines()]
 

@@ -5,10 +5,15 @@ from polygraphy.json import load_json, save_json
 
 from core.errors import Refused
 from core.inputs.polygraphy import write_polygraphy_inputs
-from core.inputs.tensor_files import read_inputs
+from core.inputs.tensor_files import iterations_of, read_series
 from core.models.info import ModelInfo, TensorInfo
 
 X = np.random.default_rng(0).standard_normal((2, 3, 40), np.float32)
+
+
+def read_inputs(specs, model, hints):
+    series = read_series([(name, path, path.name) for name, path in specs], model, hints)
+    return [arrays for _, arrays in iterations_of(series, model)]
 
 
 def model(shape=X.shape, dtype="float32", names=("x",)):
