@@ -30,7 +30,7 @@ CONTINUED = 255
 UNPREFIXED = re.compile(
     r"""
       (?P<F> Fatal\ Python\ error | terminate\ called | Aborted\ \(core | .{0,60}[Ss]egmentation\ fault )
-    | (?P<E> Traceback\ \(most | \s*ERROR:[ ] | .{0,40}\[E:onnxruntime )
+    | (?P<E> Traceback\ \(most | Could\ not\ load\ library | \s*ERROR:[ ] | .{0,40}\[E:onnxruntime )
     | (?P<W> Internal\ Error: | .{0,40}\[W:onnxruntime )
     | (?P<I> &&&&[ ] )
     | (?P<V> @trtdiff[ ] )

@@ -7,14 +7,14 @@ from core.judge.outputs import Assessment
 from core.judge.task import Task, Tolerances
 from core.tensors.report import OutputReport
 from core.verdict_order import BAD
-from core.verdicts.controls import Run, Yardstick, samples_in
+from core.verdicts.controls import ROWS_MOVED, Run, Yardstick, samples_in
 from core.verdicts.records import Cause
 
 FAR_BEYOND, ABOUT_AS_BAD = 16, 4
 """Ratios of levels, or of errors. Healthy engines have been measured at up to five times their control's error."""
 MAX_ERROR_RATIO = 10
-QUIET, ROWS_MOVED = 1e-3, 0.05
-"""Relative L2 errors of a control. From the second on, its rows have probably changed places."""
+QUIET = 1e-3
+"""A relative L2 error of a control."""
 
 Standing = Literal["as bad", "far better"]
 """How a run on the CPU compares with a bad cell."""

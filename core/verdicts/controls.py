@@ -23,6 +23,8 @@ MAX_WIDENING = 4
 SCORE_SAME_RANGE = 1e-5, 0.02
 MIN_VALUES, MIN_SCORES = 8, 2
 """With fewer, a control may be nearly exact by luck."""
+ROWS_MOVED = 0.05
+"""From this relative L2 error on, the rows of a healthy detector have probably changed places."""
 
 Run = Sequence[Inference]
 
@@ -79,6 +81,8 @@ class Yardstick:
         reports = found.outputs or self.raw_reports(control, tolerances)
         errors = [report.relative_l2 for report in reports if report.relative_l2 is not None]
         finite = found.verdict != "nonfinite"
+        if not found.outputs and found.verdict not in BAD and max(errors, default=0) >= ROWS_MOVED:
+            errors = []
         return ControlFigures(
             samples=len(self.samples),
             verdict=found.verdict,

@@ -108,6 +108,8 @@ def _broken(result: Result, known: Explanation | None, script: bool, *, elsewher
             finding=f"stops while {doing}",
             fingerprint=f"crashed/{stage}",
         )
+    if exit.cause == "signal" and known and known.signature == "library-missing":
+        return _unavailable(known.summary, known)  # cuDNN aborts the process when a part of it is missing.
     if exit.cause == "signal":
         outside = " That signal comes from outside: a person, or a system short of memory."
         return Judgement(

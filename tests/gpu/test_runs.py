@@ -35,7 +35,10 @@ MEASURED_ON = ("rtx-1.4", "rtx-1.5", "rtx-1.6")
 REFUSED_BY = {
     models.data_dependent: "rtx",
     models.nothing_found: "rtx",
-    **dict.fromkeys([models.dynamic_shapes, models.int8, models.fp8], "rtx-1.4"),
+    models.dynamic_shapes: "rtx-1.4",
+    models.plain_types: "trt-8.5",  # It wants --fp16 for an FP16 input.
+    models.bfloat16: "trt-8",
+    **dict.fromkeys([models.int8, models.fp8], ("rtx-1.4", "trt-8")),  # TensorRT 8 wants --int8, and has no FP8.
 }
 
 
