@@ -12,6 +12,7 @@ pytest_plugins = [
     "tests.rigs.gpu",
     "tests.rigs.homes",
     "tests.rigs.keeping",
+    "tests.rigs.pages",
     "tests.rigs.postgres",
     "tests.rigs.runners",
     "tests.rigs.s3",

@@ -4,16 +4,18 @@ import streamlit as st
 
 from app.views import navigation, text
 from app.views.viewer import Selection
-from core.comparisons.earlier import current_of, versions_of
+from core.comparisons.earlier import versions_of
 from core.housekeeping.deletion import delete_comparisons
 from core.wording import counted
 
 
+def show_way_back(current: str) -> None:
+    label = "This is an earlier version. Open the current one"
+    st.page_link(navigation.page("results"), label=label, icon=":material/history:", query_params={"id": current})
+
+
 def show(selection: Selection) -> None:
     home, results = selection.home, navigation.page("results")
-    if current := current_of(home, selection.comparison):
-        label = "This is an earlier version. Open the current one"
-        st.page_link(results, label=label, icon=":material/history:", query_params={"id": current})
     if not (versions := versions_of(home, selection.comparison.id)):
         return
     with st.expander(counted(len(versions), "earlier version"), icon=":material/history:", type="compact"):

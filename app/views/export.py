@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from app.views import navigation, sending, text, uploads
+from app.views import dialogs, navigation, sending, text, uploads
 from app.views.viewer import Selection
 from core.exports.export import Format, contents_of
 from core.exports.issue import TRACKERS, Issue
@@ -13,7 +13,6 @@ from core.figures.grid import cell_name
 from core.home import Home
 from core.verdicts.severity import reported_cell, worst_first
 
-OPEN = "export-open"
 DOWNLOADS: dict[Format, tuple[str, str, str]] = {
     "bundle": ("Bundle", "folder_zip", "A zip for NVIDIA: the reproducer, logs, report and issue text."),
     "html": ("Report", "description", "One HTML file, with the pictures if you include them, and no model."),
@@ -23,13 +22,11 @@ DOWNLOADS: dict[Format, tuple[str, str, str]] = {
 
 
 def show(selection: Selection) -> None:
-    if st.button("Export", icon=":material/download:"):
-        st.session_state[OPEN] = True
-    if st.session_state.get(OPEN):
+    if dialogs.is_open("export", selection.comparison.id, clicked=st.button("Export", icon=":material/download:")):
         _dialog(selection)
 
 
-@st.dialog("Export", width="large", on_dismiss=lambda: st.session_state.pop(OPEN, None))
+@st.dialog("Export", width="large", on_dismiss=dialogs.close)
 def _dialog(selection: Selection) -> None:
     viewer, comparison = selection.viewer, selection.comparison
     may_model = viewer.sees_model and has_model(viewer.home, comparison)

@@ -1,9 +1,11 @@
-"""Shows the HTML templates that the report also uses: the matrix, whose cells can be clicked, and logs."""
+"""Shows HTML templates: the matrix, whose cells can be clicked, logs and tables."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import streamlit as st
 
+from app.views import text
 from core.figures.html import TEMPLATES, render
 
 SCRIPT = """
@@ -25,6 +27,16 @@ export default function ({ data, parentElement, setTriggerValue }) {
 }
 """
 STYLE = "".join((TEMPLATES / name).read_text(encoding="utf-8") for name in ("matrix.css", "log.css"))
+MAX_TABLE_ROWS = 500
+
+
+def show_table(rows: Sequence[Mapping[str, str | None]]) -> None:
+    """Show text in a table that fits its column. Columns that are empty in every row are left out."""
+    shown = rows[:MAX_TABLE_ROWS]
+    names = [name for name in dict.fromkeys(name for row in shown for name in row) if any(r.get(name) for r in shown)]
+    st.html(render("table.html", names=names, rows=shown))
+    if len(rows) > len(shown):
+        text.muted(f"These are the first {len(shown):,} of {len(rows):,} rows.")
 
 
 def show_template(template: str, key: str, **values: Any) -> int | None:

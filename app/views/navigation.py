@@ -6,6 +6,8 @@ from typing import NoReturn
 import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
+from app.views import dialogs
+
 PAGES = {
     "new": ("New comparison", ":material/add:"),
     "history": ("History", ":material/history:"),
@@ -21,6 +23,8 @@ def page(path: str) -> StreamlitPage:
     title, icon = PAGES[path]
 
     def show() -> None:
+        if path != "results":
+            dialogs.close()
         pkgutil.resolve_name(f"app.views.{path}:show")()
 
     return st.Page(

@@ -4,8 +4,9 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from app.views import text
+from app.views import address, text
 from app.views.viewer import Selection
+from core.comparisons.view_address import address_of
 from core.exports.issue_choices import IssueChoices
 from core.exports.outgoing import BEST_EFFORT, Outgoing
 
@@ -13,10 +14,9 @@ from core.exports.outgoing import BEST_EFFORT, Outgoing
 def export_url(
     selection: Selection, what: str, *, with_model: bool, with_pictures: bool, choices: IssueChoices | None = None
 ) -> str:
-    view = selection.comparison.view
-    query = {"threshold": f"{view.threshold:g}"} | (choices.model_dump(exclude_defaults=True) if choices else {})
-    if view.reference is not None:
-        query["reference"] = str(view.reference)
+    view = address_of(selection.comparison.view)
+    query = {name: view[name] for name in ("threshold", *address.parameters())}
+    query |= choices.model_dump(exclude_defaults=True) if choices else {}
     if not with_model:
         query["without_model"] = "1"
     if with_pictures != with_model:

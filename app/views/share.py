@@ -3,23 +3,22 @@
 import streamlit as st
 
 from app.routes.visitors import base_url
-from app.views import sending, text
+from app.views import dialogs, sending, text
 from app.views.viewer import Selection
 from core.comparisons import storage
+from core.comparisons.view_address import PARAMETERS
 from core.exports.outgoing import has_inputs, has_model, outgoing
 from core.sharing import links
 from core.sharing.address import reach_warning
 
-OPEN = "share-open"
 MADE = "share-made"
 EXPIRIES = {"1d": "1 day", "7d": "7 days", "30d": "30 days", "90d": "90 days", "never": "Never"}
 
 
 def show(selection: Selection) -> None:
-    if st.button("Share", icon=":material/link:"):
-        st.session_state[OPEN] = selection.comparison.id
+    if clicked := st.button("Share", icon=":material/link:"):
         _forget_link()
-    if st.session_state.get(OPEN) == selection.comparison.id:
+    if dialogs.is_open("share", selection.comparison.id, clicked=clicked):
         _dialog(selection)
 
 
@@ -27,7 +26,7 @@ def _forget_link() -> None:
     st.session_state.pop(MADE, None)
 
 
-@st.dialog("Share this comparison", width="medium", on_dismiss=lambda: st.session_state.pop(OPEN, None))
+@st.dialog("Share this comparison", width="medium", on_dismiss=dialogs.close)
 def _dialog(selection: Selection) -> None:
     with text.refusals():
         with_model, with_pictures = _choose_contents(selection)
@@ -83,8 +82,8 @@ def _new_link(selection: Selection, with_model: bool, with_pictures: bool) -> No
 
 
 def _open_view(selection: Selection) -> dict[str, str]:
-    """Return the view's query parameters. The threshold is stored in the link's copy of the comparison instead."""
-    view = {name: value for name, value in st.query_params.items() if name not in ("id", "threshold")}
+    """Return the view's query parameters. How outputs are read is stored in the link's own copy instead."""
+    view = {name: value for name, value in st.query_params.items() if name not in ("id", *PARAMETERS)}
     view["cells"] = "-".join(str(cell.number) for cell in selection.cells)
     if tab := st.session_state.get("tab"):
         view["view"] = tab

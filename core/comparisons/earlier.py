@@ -39,12 +39,17 @@ def keep_version(connection: sa.Connection, comparison: Comparison, new_cells: S
     """Copy a comparison, if writing these cells would take a result out of it."""
     jobs = {cell.number: cell.job_id for cell in new_cells}
     replaced = [c for c in comparison.cells if c.number in jobs and (c.job_id is None or c.job_id != jobs[c.number])]
-    if not any(map(has_findings, replaced)):
-        return
+    if any(map(has_findings, replaced)):
+        keep_copy(connection, comparison)
+
+
+def keep_copy(connection: sa.Connection, comparison: Comparison) -> None:
     name = f"{comparison.name} (earlier version)"
     copy = comparison.replace(id=new_id(), name=name, created_at=time.time(), parent_id=comparison.id)
     storage.write_header(connection, copy)
     storage.write_cells(connection, copy.id, [cell if cell.finished else stopped(cell) for cell in comparison.cells])
+    # Its verdicts and causes depend on the controls.
+    storage.write_cells(connection, copy.id, [control for control in comparison.controls if control.batches])
 
 
 def versions_of(home: Home, comparison_id: str) -> list[Version]:

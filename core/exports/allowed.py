@@ -49,7 +49,8 @@ def _rules(**names: str) -> dict[str, str]:
 
 ALLOWED: dict[type[Record], dict[str, str]] = {
     Comparison: _rules(
-        kept="id created_at model reference_model script inputs annotations view options cells controls conclusions",
+        kept="id created_at model reference_model script inputs annotations view options cells controls conclusions "
+        "last_number",
         scrubbed="name notes",
         never="parent_id",
     ),
@@ -75,6 +76,7 @@ ALLOWED: dict[type[Record], dict[str, str]] = {
     Cell: _rules(
         kept="number role runner gpu repeat samples effective logged reused cancelled state progress result",
         name="flags",
+        scrubbed="row_name column_name",
         never="job_id",
     ),
     Logged: _rules(kept="precision copies batched", name="other_flags"),

@@ -8,10 +8,11 @@ from core.records import Cell, Comparison
 from core.verdict_order import BAD, UNDECIDED, Verdict
 from core.verdicts.flag_names import shown_flags, telling_flags
 from core.verdicts.records import CAUSE_NAMES, Judged, Judgement
-from core.wording import counted
+from core.wording import counted, shortened
 from runners.outcome import Observed
 from runners.runner import PRODUCT_NAMES
 
+MAX_OUTPUT_NAME = 24
 Tone = Literal["good", "drift", "bad", "undecided", "neutral", "pending"]
 TONES: dict[Verdict | None, Tone] = {
     **dict.fromkeys(UNDECIDED, "undecided"),
@@ -58,8 +59,14 @@ class Column:
 
 @dataclass(frozen=True)
 class Row:
-    label: str
+    flags: str
     entries: list[Entry | None]
+    name: str = ""
+    """A heading that a person chose."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}: {self.flags}" if self.name else self.flags
 
 
 @dataclass(frozen=True)
@@ -70,10 +77,6 @@ class Grid:
     rows: list[Row]
 
 
-def _row_of(cell: Cell) -> object:
-    return cell.all_flags if cell.has_known_flags else None, cell.repeat
-
-
 def row_label(cell: Cell, comparison: Comparison, flags: str | None = None) -> str:
     flags = shown_flags(cell, comparison) if flags is None else flags
     label = flags or ("no arguments" if comparison.script else "default")
@@ -82,10 +85,10 @@ def row_label(cell: Cell, comparison: Comparison, flags: str | None = None) -> s
 
 def cell_name(cell: Cell, comparison: Comparison) -> str:
     """Name a cell away from the matrix: its runner, and its row where there is more than one."""
-    several = len({_row_of(other) for other in comparison.matrix if other.has_known_flags}) > 1
+    several = len({other.row for other in comparison.matrix if other.has_known_flags}) > 1
     flags = telling_flags(cell, comparison)
     row = row_label(cell, comparison, flags) if cell.has_known_flags and (several or flags) else ""
-    return " · ".join(filter(None, [cell.runner.label, cell.gpu, row]))
+    return " · ".join(filter(None, [cell.column_name or cell.runner.label, cell.gpu, cell.row_name or row]))
 
 
 def subtitle(comparison: Comparison) -> str:
@@ -119,7 +122,9 @@ def _figures(cell: Cell, judgement: Judgement, comparison: Comparison) -> str:
     if error is None or cell == comparison.reference_for(cell):
         return ""
     control = None if is_own_control(cell) else judgement.control and judgement.control.relative_l2
-    return f"error {error:.2g}" + (f" (control {control:.2g})" if control else "")
+    worst = next(report.name for report in judgement.outputs if report.relative_l2 == error)
+    where = f" in {shortened(worst, MAX_OUTPUT_NAME)}" if len(judgement.nonfinite or ()) > 1 else ""
+    return f"error {error:.2g}{where}" + (f" (control {control:.2g})" if control else "")
 
 
 def entry_of(judged: Judged, cell: Cell) -> Entry:
@@ -145,22 +150,27 @@ def _column_of(cell: Cell, comparison: Comparison) -> Column:
         notes = ["imported", *(note for note in (seen.gpu, *notes) if note and note not in cell.runner.label)]
     if cell.role == "reference" and comparison.reference_model:
         notes.insert(0, comparison.reference_model.name)
-    return Column(cell.runner.label, " · ".join(filter(None, notes)))
+    if cell.column_name:
+        notes.insert(0, cell.runner.label)
+    return Column(cell.column_name or cell.runner.label, " · ".join(filter(None, notes)))
 
 
 def grid_of(judged: Judged) -> Grid:
     comparison = judged.comparison
     shown = [cell for cell in comparison.cells if cell.role == "reference"][:1] + comparison.matrix
-    labels = {_row_of(cell): row_label(cell, comparison) for cell in shown if cell.has_known_flags}
+    labels = {cell.row: row_label(cell, comparison) for cell in shown if cell.has_known_flags}
     unknown = "made elsewhere" if labels else "outputs"
     for cell in comparison.matrix or shown:
-        labels.setdefault(_row_of(cell), row_label(cell, comparison, unknown))
+        labels.setdefault(cell.row, row_label(cell, comparison, unknown))
     columns: dict[object, Column] = {}
     entries: dict[tuple[object, object], Entry] = {}
     for cell in shown:
-        column = cell.role, cell.runner.label if cell.role == "imported" else cell.runner.id, cell.gpu
-        columns.setdefault(column, _column_of(cell, comparison))
-        row = next(iter(labels)) if cell.role == "reference" else _row_of(cell)
-        entries[row, column] = entry_of(judged, cell)
-    rows = [Row(label, [entries.get((row, column)) for column in columns]) for row, label in labels.items()]
+        columns.setdefault(cell.column, _column_of(cell, comparison))
+        row = next(iter(labels)) if cell.role == "reference" else cell.row
+        entries[row, cell.column] = entry_of(judged, cell)
+    names = {cell.row: cell.row_name for cell in comparison.matrix}
+    rows = [
+        Row(label, [entries.get((row, column)) for column in columns], names.get(row, ""))
+        for row, label in labels.items()
+    ]
     return Grid(list(columns.values()), rows)

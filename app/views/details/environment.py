@@ -3,6 +3,7 @@
 import streamlit as st
 
 from app.views import text
+from app.views.markup import show_table
 from app.views.viewer import Selection
 from core.figures.grid import cell_name
 from core.figures.tables import command_of, environment_of
@@ -16,7 +17,7 @@ def show(selection: Selection) -> None:
     rows = [
         {"": label} | {name: known.get(label, "") for name, known in zip(names, facts, strict=True)} for label in labels
     ]
-    st.dataframe(rows, hide_index=True, height="content")
+    show_table(rows)
 
     for cell, name in zip(cells, names, strict=True):
         if command := command_of(comparison, cell):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from app.views import text
+from app.views.details.pair import pick_pair
 from app.views.viewer import Selection
 from core.engines.layers import Layer, compare_layers, read_layers
 from core.figures.grid import cell_name
@@ -17,28 +18,30 @@ def _joined(layers: Sequence[Layer], field: str) -> str:
 
 
 def show(selection: Selection) -> None:
-    engines = [
-        (cell_name(cell, selection.comparison), read_layers(selection.home.files.path(cell.result.layers)))
-        for cell in selection.cells
-        if cell.result and cell.result.layers
-    ][:2]
-    if not engines:
-        st.info("None of the selected cells has layers. An engine can be inspected only once it has run on a GPU.")
+    inspected = [cell for cell in selection.comparison.matrix if cell.result and cell.result.layers]
+    if not inspected:
+        st.info("No cell has layers. An engine can be inspected only once it has run on a GPU.")
         return
-    for column, letter, (name, layers) in zip(st.columns(2), "AB", engines, strict=False):
+    cells = pick_pair(selection, inspected, ("Engine A", "Engine B")) if len(inspected) > 1 else inspected
+    engines = [read_layers(selection.home.files.path(c.result.layers)) for c in cells if c.result and c.result.layers]
+    if len(engines) == 1:
+        text.label(cell_name(cells[0], selection.comparison))
+    for column, layers in zip(st.columns(2), engines, strict=False):
         precisions = Counter(layer.precision or "unknown" for layer in layers).most_common()
         with column:
-            below = [counted(len(layers), "layer"), *(f"{count} {precision}" for precision, count in precisions)]
-            text.label(f"{letter}: {name}", " · ".join(below))
+            text.muted(
+                " · ".join([counted(len(layers), "layer"), *(f"{n} {precision}" for precision, n in precisions)])
+            )
     if len(engines) == 1:
-        st.dataframe(
-            [layer.model_dump() | {"nodes": ", ".join(layer.nodes)} for layer in engines[0][1]], hide_index=True
-        )
+        st.dataframe([layer.model_dump() | {"nodes": ", ".join(layer.nodes)} for layer in engines[0]], hide_index=True)
         return
 
-    rows = compare_layers(engines[0][1], engines[1][1])
+    rows = compare_layers(*engines)
     differing = [row for row in rows if row.change != "same"]
-    if st.toggle(f"Show only rows that differ ({len(differing):,} of {len(rows):,})", value=bool(differing)):
+    only = f"Show only rows that differ ({len(differing):,} of {len(rows):,})"
+    if not differing:
+        text.muted("The two engines have the same layers.")
+    elif st.toggle(only, value=True, key="differing", bind="query-params"):
         rows = differing
     table = [
         {"change": row.change.replace("in a", "in A").replace("in b", "in B"), "ONNX nodes": ", ".join(row.nodes)}

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from app.views import reading, text
+from app.views import text
 from app.views.viewer import Selection
 from core.figures.charts import score_plot, threshold_curve
 from core.figures.detections import Scenes
@@ -14,7 +14,6 @@ def show(selection: Selection) -> None:
     if not cells:
         st.info("None of the selected cells has scores.")
         return
-    reading.show_threshold(selection)
     left, right = st.columns(2, gap="large")
     with left:
         text.label(
