@@ -33,10 +33,10 @@ def make_environment(folder: Path, entry: Entry, transcript: Transcript) -> Path
     variables.pop("PYTHONPATH", None)
     assert entry.python_minors is not None
     wanted, (oldest, newest) = choose_python(entry), entry.python_minors
-    failed = f"uv could not install {entry.runner.id}"
+    failed = f"{entry.runner.label} could not be installed"
     no_python = (
-        f"{entry.runner.id} needs Python 3.{oldest} to 3.{newest}. This machine has none, and uv could not download "
-        f"one. Put a python3.{newest} on the PATH, set UV_PYTHON_INSTALL_MIRROR, or install with --via docker. uv said"
+        f"{entry.runner.id} needs Python 3.{oldest} to 3.{newest}. This machine has none. Put a python3.{newest} on "
+        "the PATH, set UV_PYTHON_INSTALL_MIRROR, or install with --via docker. Downloading one failed"
     )
     for arguments, failure in (
         (

@@ -32,7 +32,7 @@ from runners.records import digest
 from runners.runner import release_of
 from runners.selftest import self_test
 from runners.site import Site, docker_answers
-from runners.transcript import Stopped, Transcript
+from runners.transcript import InstallFailed, Stopped, Transcript
 
 ENVIRONMENT_PREFIX = "env-"
 
@@ -66,8 +66,13 @@ def install(
                 _commit(site, entry, installation)
             finally:
                 _tidy(site, entry, way)
+    except Stopped:
+        raise
+    except RunnerUnavailable as error:
+        raise InstallFailed(str(error), transcript.log) from error
     except OSError as error:
-        raise RunnerUnavailable(f"{entry.runner.id} cannot be installed in {site.folder}: {error}") from error
+        cause = f"{entry.runner.id} cannot be installed in {site.folder}: {error}"
+        raise InstallFailed(cause, transcript.log) from error
     return installation
 
 
@@ -161,7 +166,7 @@ def _make(site: Site, entry: Entry, way: Via, gpu: str | None, transcript: Trans
             python = str(make_environment(folder, entry, transcript).relative_to(site.folder))
     except RunnerUnavailable as error:
         if entry.download_hint and not isinstance(error, Stopped):
-            raise RunnerUnavailable(f"{error}\n{entry.download_hint}") from error
+            raise RunnerUnavailable(f"{error} {entry.download_hint}") from error
         raise
     environment = own.environment if own else {}
     draft = Installation(runner=runner, via=way, build_id="", python=python, image=image, environment=environment)

@@ -1,20 +1,28 @@
-"""An installer's output: lines of progress for the user, and the cause when it fails."""
+"""An installer's output: lines of progress for the user, and the whole log when it fails."""
 
 import re
 from collections import deque
 from collections.abc import Callable
 
+from runners.install_faults import cause_in
 from runners.launch import RunnerUnavailable
 
-KEPT_LINES, CAUSE_LINES, MAX_LINE_CHARS = 200, 12, 400
+KEPT_LINES, MAX_LINE_CHARS, MAX_PROGRESS_CHARS = 10_000, 2_000, 400
 COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
-ERROR = re.compile(r"\s*(error\b|×|E: )", re.IGNORECASE)
 
 
 class Stopped(RunnerUnavailable):
     def __init__(self) -> None:
         super().__init__("The installation was cancelled.")
+
+
+class InstallFailed(RunnerUnavailable):
+    """The message names the cause in a sentence, and `log` is all that the installer printed."""
+
+    def __init__(self, message: str, log: str) -> None:
+        super().__init__(message)
+        self.log = log
 
 
 class Transcript:
@@ -23,10 +31,14 @@ class Transcript:
         self._lines: deque[str] = deque(maxlen=KEPT_LINES)
         self._pending = b""
 
+    @property
+    def log(self) -> str:
+        return "".join(f"{line}\n" for line in self._lines)
+
     def say(self, line: str) -> None:
-        if line := CREDENTIALS.sub("", COLOURS.sub("", line)).strip()[:MAX_LINE_CHARS]:
+        if line := CREDENTIALS.sub("", COLOURS.sub("", line)).rstrip()[:MAX_LINE_CHARS]:
             self._lines.append(line)
-            self._on_progress(line)
+            self._on_progress(line.strip()[:MAX_PROGRESS_CHARS])
 
     def write(self, chunk: bytes) -> None:
         *lines, self._pending = re.split(rb"[\r\n]", self._pending + chunk)
@@ -38,10 +50,6 @@ class Transcript:
             raise Stopped
 
     def failure(self, what: str) -> RunnerUnavailable:
-        """Return an error that quotes the output from its first error on, keeping the start and the end."""
+        """Return an error that says what failed, and the cause that the output shows."""
         self.write(b"\n")
-        lines = list(self._lines)
-        lines = lines[next((index for index, line in enumerate(lines) if ERROR.match(line)), -CAUSE_LINES // 2) :]
-        if len(lines) > CAUSE_LINES:
-            lines[CAUSE_LINES // 2 : -CAUSE_LINES // 2] = ["…"]
-        return RunnerUnavailable("\n".join([f"{what}:", *lines]))
+        return RunnerUnavailable(f"{what}: {cause_in(self.log)}")

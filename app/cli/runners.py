@@ -52,6 +52,7 @@ def install(ids: Ids, via: Via = None, yes: Yes = False) -> None:
     from core.jobs.inventory import download_terms
     from runners.install import install as install_runner
     from runners.launch import RunnerUnavailable
+    from runners.transcript import InstallFailed
 
     _check_via(via)
     home = open_home()
@@ -71,6 +72,9 @@ def install(ids: Ids, via: Via = None, yes: Yes = False) -> None:
             try:
                 installed = install_runner(home.catalog, home.site, runner.id, via, first_gpu(), progress)
             except RunnerUnavailable as error:
+                if console.is_terminal and isinstance(error, InstallFailed):  # Each line of progress replaced the last.
+                    for line in error.log.splitlines():
+                        say(line)
                 say(f"✗ {runner.id} was not installed. {error}")
                 failed = True
                 continue

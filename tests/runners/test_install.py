@@ -108,9 +108,9 @@ def test_two_installs_at_once_make_one_runner_and_uninstalling_leaves_nothing(si
 @pytest.mark.parametrize("via", BOTH_WAYS)
 def test_a_failed_install_names_the_cause_hides_the_password_and_leaves_nothing(site, via, empty_index):
     lines = []
-    with pytest.raises(RunnerUnavailable, match=r"No matching distribution|not found") as failure:
+    with pytest.raises(RunnerUnavailable, match="the package index has no onnxruntime") as failure:
         install(CATALOG, site, SMALL, via, on_progress=lines.append)
-    assert "hunter2" not in "".join([*lines, str(failure.value)])
+    assert "hunter2" not in "".join([*lines, str(failure.value), failure.value.log])
     assert leftovers(site) == []
 
 
