@@ -31,6 +31,7 @@ def pick_runners(home: Home, key: str, ticked: Sequence[str] | None = None) -> l
     chosen += st.multiselect(
         "Other runners",
         others,
+        [runner_id for runner_id in others if runner_id in (ticked or ())],
         key=f"{key}-others",
         placeholder="Other releases, CUDA 12 builds, ONNX Runtime",
         label_visibility="collapsed",
@@ -39,10 +40,11 @@ def pick_runners(home: Home, key: str, ticked: Sequence[str] | None = None) -> l
     return sorted(chosen, key=home.catalog.ids().index)
 
 
-def pick_gpus(home: Home, key: str) -> list[str]:
+def pick_gpus(home: Home, key: str, ticked: Sequence[str] = ()) -> list[str]:
     """Show the picker only if there are several GPU models."""
     models = list(dict.fromkeys(slot.gpu.name for slot in available_slots(home) if slot.gpu and not slot.board))
-    return st.multiselect("GPU models", models, key=key, placeholder=models[0]) if len(models) > 1 else []
+    chosen = [name for name in models if name in ticked]
+    return st.multiselect("GPU models", models, chosen, key=key, placeholder=models[0]) if len(models) > 1 else []
 
 
 def install_notice(home: Home, runner_ids: Sequence[str]) -> bool:

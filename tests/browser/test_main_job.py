@@ -37,7 +37,7 @@ def test_upload_start_reload_mid_build_and_read_a_log(page, server, bench, tmp_p
     upload(page, "Pictures", *write_scenes(tmp_path, 2))
     expect(page.get_by_text("What the network sees")).to_be_visible()
     page.get_by_text("--fp16", exact=True).click()
-    page.get_by_text("Reading the outputs, and limits").click()
+    page.get_by_text("Time limit, rebuilding and").click()
     page.get_by_text("Build again even if").click()
     page.get_by_role("button", name="Start 8 cells").click()
 
