@@ -7,6 +7,7 @@ scrubbed      Free text. Paths, hosts and secrets are taken out.
 name          Text that tells things apart. It is scrubbed, and names that differed still differ.
 log           The hash of a text file. A scrubbed copy goes out.
 picture_name  A name with the pictures, and a number without them.
+sample_name   A name with the inputs, and none without them.
 metadata      Only what trtdiff needs to read the outputs.
 with_model    Kept with the model, and left out without it.
 never         Left out.
@@ -65,8 +66,8 @@ ALLOWED: dict[type[Record], dict[str, str]] = {
     ),
     TensorInfo: _rules(kept="name dtype shape is_shape_tensor is_float_size"),
     Script: _rules(kept="file", scrubbed="name"),
-    Inputs: _rules(kept="samples origins shapes shape_values recipe preset"),
-    Sample: _rules(kept="tensors picture"),
+    Inputs: _rules(kept="samples origins shapes shape_values recipe preset spans guess notes"),
+    Sample: _rules(kept="tensors picture", sample_name="name"),
     Picture: _rules(kept="file size", picture_name="name"),
     Recipe: _rules(kept="width height resize anchor pad rounding interpolation scale mean std channels layout dtype"),
     Annotations: _rules(kept="file", scrubbed="name notes"),
