@@ -36,7 +36,7 @@ ERROR = re.compile(r"^\W*(?:error|E|Caused by|cause|[\w.]+Error): +(?!subprocess
 
 
 def cause_in(log: str) -> str:
-    """Return the end of a sentence that begins with what failed."""
+    """Return the words that follow "because"."""
     for pattern, cause in SIGNATURES.items():
         if found := re.search(pattern, log, re.IGNORECASE):
             host = next((named[1] for host in HOSTS if (named := re.search(host, log))), "the package index")

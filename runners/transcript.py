@@ -52,4 +52,4 @@ class Transcript:
     def failure(self, what: str) -> RunnerUnavailable:
         """Return an error that says what failed, and the cause that the output shows."""
         self.write(b"\n")
-        return RunnerUnavailable(f"{what}: {cause_in(self.log)}")
+        return RunnerUnavailable(f"{what}, because {cause_in(self.log)}")

@@ -22,9 +22,9 @@ def pick_runners(home: Home, key: str, ticked: Sequence[str] | None = None) -> l
         column = right if row.runner.product == "rtx" else left
         # An id has only letters, digits, dots and dashes, so it is safe as Markdown. A label may not be.
         name = row.runner.id if row.entry.own else row.runner.label
-        state = "" if row.installation else f" (to install: {megabytes_text(row.entry.download_mb)})"
+        state = "" if row.installation else f" :small[:gray[{_download(row.entry.download_mb)}]]"
         is_ticked = bool(row.installation) if ticked is None else row.runner.id in ticked
-        if column.checkbox(name + state, is_ticked, key=f"{key}-{row.runner.id}"):
+        if column.checkbox(name + state, is_ticked, key=f"{key}-{row.runner.id}", wrap=True):
             chosen.append(row.runner.id)
     listed = {row.runner.id for row in rows}
     others = [runner_id for runner_id in home.catalog.ids() if runner_id not in listed]
@@ -38,6 +38,10 @@ def pick_runners(home: Home, key: str, ticked: Sequence[str] | None = None) -> l
         select_all=False,
     )
     return sorted(chosen, key=home.catalog.ids().index)
+
+
+def _download(megabytes: float) -> str:
+    return f":material/download: {megabytes_text(megabytes)}" if megabytes else "not installed"
 
 
 def pick_gpus(home: Home, key: str, ticked: Sequence[str] = ()) -> list[str]:

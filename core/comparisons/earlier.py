@@ -13,7 +13,7 @@ from core.comparisons import storage
 from core.errors import Refused
 from core.home import Home
 from core.jobs.queue import new_id
-from core.records import Cell, Comparison
+from core.records import Cell, Comparison, Result
 from core.store.tables import comparisons
 
 
@@ -27,8 +27,11 @@ class Version(NamedTuple):
 
 
 def has_findings(cell: Cell) -> bool:
-    """Whether a runtime has left outputs or a log in this cell."""
-    return bool(cell.result and (cell.result.batches or cell.result.logs))
+    """Whether a runtime has left outputs or a log in this cell. The log of a failed installation is not a runtime's."""
+    result = cell.result
+    if result is None or (result.trouble and result == Result(trouble=result.trouble, log=result.log)):
+        return False
+    return bool(result.batches or result.logs)
 
 
 def stopped(cell: Cell) -> Cell:

@@ -29,7 +29,7 @@ def test_the_recorded_run_opens_in_one_click_and_a_failed_install_says_why(page,
         others.fill("ort-1.30")
         others.press("Enter")
         page.locator(".st-key-install-ort-1-30").get_by_role("button").click()
-        why = page.get_by_role("alert").filter(has_text=f"could not be installed: {index} cannot be reached")
+        why = page.get_by_role("alert").filter(has_text=f"could not be installed, because {index} cannot be reached")
         expect(why).to_be_visible()
         page.reload()
         expect(why).to_be_visible()

@@ -29,5 +29,5 @@ def test_a_failure_names_its_cause_in_one_line_and_the_log_stays_whole(output, c
     transcript = Transcript(lambda line: None, lambda: False)
     transcript.write(output.encode())
     message = str(transcript.failure("It failed"))
-    assert message.startswith(f"It failed: {cause}") and "\n" not in message and "driver" not in message
+    assert message.startswith(f"It failed, because {cause}") and "\n" not in message and "driver" not in message
     assert transcript.log.split() == output.replace("me:secret@", "").split()

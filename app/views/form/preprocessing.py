@@ -10,7 +10,7 @@ from app.views import text
 from app.views.form.fields import Form
 from core.comparisons.inheriting import with_kept_preprocessing
 from core.comparisons.request import Request
-from core.comparisons.space import space_for
+from core.comparisons.space import WORTH_SAYING_BYTES, space_for
 from core.detections.recognise import preset_for
 from core.inputs.preprocess import canvas
 from core.inputs.recipes import PRESETS, Recipe, picture_input, recipe_for
@@ -76,8 +76,9 @@ def pick_preprocessing(
         if changed := [field for field in request.preprocess if not from_nvinfer]:
             values = (f"{LABELS.get(field, field).lower()} {_spelled(getattr(recipe, field))}" for field in changed)
             text.muted(f"Changed from the preset: {'; '.join(values)}.")
-        if preview:
-            text.muted(space_for(form.home, model, recipe, preview.pictures).sentence)
+        space = space_for(form.home, model, recipe, preview.pictures if preview else 0)
+        if space.needed_bytes >= WORTH_SAYING_BYTES:
+            text.muted(space.sentence)
     if preview and recipe:
         right.image(canvas(preview.first, recipe), caption="What the network sees", width="stretch")
     return request, recipe
