@@ -127,6 +127,13 @@ def _figures(cell: Cell, judgement: Judgement, comparison: Comparison) -> str:
     return f"error {error:.2g}{where}" + (f" (control {control:.2g})" if control else "")
 
 
+def _reason(judgement: Judgement) -> str:
+    """Where there are several outputs and the reason is about one of them, name it."""
+    about = [report.name for report in judgement.outputs if judgement.reason.startswith(report.reason)]
+    several = len(judgement.nonfinite or ()) > 1
+    return f"Output {about[0]}: {judgement.reason}" if about and several else judgement.reason
+
+
 def entry_of(judged: Judged, cell: Cell) -> Entry:
     judgement, comparison = judged.of(cell), judged.comparison
     converted = "converted graph" * bool(cell.effective and cell.effective.conversion)
@@ -138,7 +145,7 @@ def entry_of(judged: Judged, cell: Cell) -> Entry:
     word = judgement.verdict.replace("_", " ") if judgement.verdict else judgement.reason
     tone = TONES.get(judgement.verdict, "neutral")
     cause = f"cause: {CAUSE_NAMES[judgement.cause]}" if judgement.cause and judgement.verdict in BAD else ""
-    return Entry(cell, SIGNS[judgement.verdict], word, figures, tone, judgement.reason, cause)
+    return Entry(cell, SIGNS[judgement.verdict], word, figures, tone, _reason(judgement), cause)
 
 
 def _column_of(cell: Cell, comparison: Comparison) -> Column:

@@ -33,7 +33,7 @@ def test_errors_name_their_output_and_the_one_with_nan_is_never_left_out(page_ho
     runs = {"off": off, "nan": off | {"y5": np.float32([[1, 1, np.nan, 1]])}}
     comparison = saved(page_home, stored_comparison(page_home, model_for(reference), reference, runs))
     words = said(results_page(comparison, cells="2"))
-    assert "error 1 in y2" in words
+    assert "error 1 in y2" in words and "✗ nan Output y5: It holds 1 NaN" in words
     assert words.index("Output y5") < words.index("Output y0") and "The first is at [0, 2]." in words
 
 
