@@ -13,7 +13,7 @@ def _field(flag: Flag, key: str) -> FormValue:
     help_ = f"`--{flag.name}`\n\n{flag.help}"
     match flag.kind:
         case "switch":
-            return st.checkbox(flag.label, key=key, help=help_)
+            return st.checkbox(flag.label, key=key, help=help_, wrap=True)
         case "number":
             low, high = flag.bounds or (0, None)
             return st.number_input(flag.label, low, high, None, 1, key=key, help=help_, placeholder="default")

@@ -114,6 +114,7 @@ def plan_for(
         kind=kind,
         comparison_id=comparison.id,
         cell=cell.number,
+        view=comparison.view,
         budget=budget or KINDS[kind].budget,
         releases=releases_for(home, cell.runner, releases) if kind == "bisect" else (),
     )

@@ -9,7 +9,7 @@ from core.comparisons import storage
 from core.comparisons.imported import ResultFile
 from tests.paths import CASES
 from tests.rigs import models
-from tests.rigs.browser import Server
+from tests.rigs.browser import Server, cut_off
 from tests.rigs.homes import eventually
 from tests.rigs.models import T, constant, node, value
 from tests.rigs.scenes import DETECTOR, write_scenes
@@ -36,6 +36,8 @@ def test_upload_start_reload_mid_build_and_read_a_log(page, server, bench, tmp_p
     upload(page, "ONNX model", DETECTOR)
     upload(page, "Pictures", *write_scenes(tmp_path, 2))
     expect(page.get_by_text("What the network sees")).to_be_visible()
+    expect(page.get_by_text("TensorRT 10.14 (to install")).to_be_visible()
+    assert cut_off(page, "[data-testid=stCheckbox] [data-testid=stMarkdownContainer], [data-testid=stCheckbox] p") == []
     page.get_by_text("--fp16", exact=True).click()
     page.get_by_text("Time limit, rebuilding and").click()
     page.get_by_text("Build again even if").click()

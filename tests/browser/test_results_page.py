@@ -7,10 +7,10 @@ from playwright.sync_api import expect
 
 from core.comparisons import storage
 from core.records import View
+from tests.rigs.browser import cut_off
 from tests.rigs.pages import boxes_comparison, built
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("pages")]
-CUT_OFF = "all => all.filter(one => one.scrollWidth > one.clientWidth + 1).map(one => one.textContent.trim())"
 
 
 def button(page, name):
@@ -58,16 +58,12 @@ def test_nothing_is_cut_off(page, server, bench):
     comparison = boxes_comparison(bench.home, [built(bench.home, 4, "1.7", "--noTF32 --builderOptimizationLevel=0")])
     page.goto(f"{server.url}/results?id={comparison.id}&cells=1-2-3")
 
-    def check(selector):
-        for width in 1440, 1024:
-            page.set_viewport_size({"width": width, "height": 1000})
-            assert page.locator(selector).evaluate_all(CUT_OFF) == [], width
-
     expect(page.locator(".figures")).to_have_count(4)
-    check(".figures, .scroll, .cell b")
+    assert cut_off(page, ".figures, .scroll, .cell b") == []
+    page.set_viewport_size({"width": 1024, "height": 1000})
     last_tab = page.get_by_role("tab", name="Environment").bounding_box()
     assert last_tab["x"] + last_tab["width"] < page.locator(".st-key-threshold").bounding_box()["x"]
     for title, words in ("Tensors", "FP16 range check"), ("Environment", "Preprocessing"):
         page.get_by_role("tab", name=title).click()
         expect(page.get_by_text(words)).to_be_visible()
-        check(".figures")
+        assert cut_off(page, ".figures") == []

@@ -47,6 +47,17 @@ def server(shared_bench):
     running.close()
 
 
+def cut_off(page, selector):
+    """Return the texts of the elements that are too narrow for them, at 1024 or 1440 px."""
+    texts = "all => all.filter(one => one.scrollWidth > one.clientWidth + 1).map(one => one.textContent.trim())"
+    found = []
+    for width in 1024, 1440:
+        page.set_viewport_size({"width": width, "height": 1000})
+        assert page.locator(selector).count()
+        found += page.locator(selector).evaluate_all(texts)
+    return found
+
+
 def launch(playwright):
     path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not path:
