@@ -100,9 +100,10 @@ def test_every_view_has_a_url_and_the_threshold_starts_no_job(page, server, benc
         DETECTIONS / "fused.onnx", pictures=[DETECTIONS / "frame.png"], results=results
     ).comparison
     page.goto(f"{server.url}/results?id={comparison.id}")
+    expect(page.get_by_text("0 detections · 12 lost")).to_be_visible()
+    cells(page).filter(has_text="wrong").click()
     expect(page.get_by_text("11 detections · 1 lost")).to_be_visible()
-    cells(page).filter(has_text="1,500 NaN").click()
-    expect(page).to_have_url(re.compile("cells=1-2-3"))
+    expect(page).to_have_url(re.compile("cells=1-3-2"))
     open_tab(page, "Scores")
     expect(page.get_by_test_id("stVegaLiteChart")).to_have_count(2)
     open_tab(page, "Tensors")
