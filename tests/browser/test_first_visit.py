@@ -25,9 +25,10 @@ def test_the_recorded_run_opens_in_one_click_and_a_failed_install_says_why(page,
         assert left["y"] == right["y"] and left["x"] < right["x"]
 
         page.get_by_role("link", name="Runners").click()
-        others = page.get_by_role("combobox")
-        others.fill("ort-1.30")
-        others.press("Enter")
+        others = page.locator(".st-key-other-runner").get_by_role("combobox")
+        others.click()
+        others.press_sequentially("ort-1.30")
+        page.get_by_role("option", name="ort-1.30").click()
         page.locator(".st-key-install-ort-1-30").get_by_role("button").click()
         why = page.get_by_role("alert").filter(has_text=f"could not be installed, because {index} cannot be reached")
         expect(why).to_be_visible()
