@@ -22,7 +22,8 @@ OFFERED = 100
 
 
 def show(home: Home) -> None:
-    search = st.text_input("Search the history", placeholder="Search by name or id", icon=":material/search:")
+    older = storage.recent(home, limit=1, offset=OFFERED)
+    search = st.text_input("Search the whole history", placeholder="A name or an id") if older else ""
     found: dict[str, Comparison] = {}
     for id_ in *st.session_state.get("suite-models", ()), *storage.recent(home, search=search, limit=OFFERED):
         with suppress(NotFound):  # One that was picked may have been deleted since.

@@ -29,7 +29,8 @@ def show() -> None:
     text.title("Suites", "Find out whether all your models can move to a new release.")
     shown = st.session_state.get("suites-shown", PAGE_SIZE)
     suites = storage.recent(home, limit=shown + 1)
-    with st.expander("New suite", expanded=not suites), text.refusals():
+    with st.container(border=True), text.refusals():
+        st.subheader("New suite", anchor=False)
         suite_form.show(home)
     for suite in suites[:shown]:
         _entry(home, suite)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from core.accuracy.classes import match_classes
 from core.accuracy.coco import read_coco
-from core.accuracy.truth import Truth
+from core.accuracy.truth import load_truth
 from core.accuracy.yolo import read_yolo
 from core.detections.decode import Decoder
 from core.detections.layouts import LAYOUTS
@@ -27,10 +27,6 @@ def with_annotations(home: Home, comparison: Comparison, given: Path | Annotatio
     stored = given if isinstance(given, Annotations) else _store(home, comparison, given)
     match_classes(comparison, _declared_decoder(comparison), load_truth(home, stored), stored.name)
     return comparison.replace(annotations=stored)
-
-
-def load_truth(home: Home, annotations: Annotations) -> Truth:
-    return Truth.model_validate_json(home.files.path(annotations.file).read_bytes())
 
 
 def _store(home: Home, comparison: Comparison, path: Path) -> Annotations:

@@ -6,6 +6,8 @@ from pathlib import PurePosixPath
 from unicodedata import normalize
 
 from core.errors import Refused
+from core.home import Home
+from core.records import Annotations
 from runners.records import Record
 
 
@@ -31,6 +33,10 @@ class Truth(Record):
     def labels(self) -> list[int]:
         """The classes that mAP averages over. A crowd is no object that a detector must find."""
         return sorted({box.label for picture in self.pictures for box in picture.boxes if not box.crowd})
+
+
+def load_truth(home: Home, annotations: Annotations) -> Truth:
+    return Truth.model_validate_json(home.files.path(annotations.file).read_bytes())
 
 
 def _parts(name: str) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from core.comparisons.imported import ResultFile
 from core.errors import Refused
 from core.flags.calibration import caches_named_in
 from core.inputs.labels import read_labels
+from core.inputs.recipes import recipe_for
 from core.records import Comparison, own_tolerance
 from core.suites.records import Budgets, Suite
 from core.user_files import read_text
@@ -207,7 +208,6 @@ def _settings(comparison: Comparison) -> dict[str, Any]:
 def _files(comparison: Comparison) -> dict[str, Any]:
     """trtdiff keeps files' names, and not where they were."""
     inputs = comparison.inputs
-    steps = inputs.recipe.model_dump(mode="json", exclude={"layout", "dtype"}) if inputs.recipe else {}
     files = {
         "model": comparison.model and comparison.model.name,
         "reference_model": comparison.reference_model and comparison.reference_model.name,
@@ -216,6 +216,16 @@ def _files(comparison: Comparison) -> dict[str, Any]:
         "annotations": comparison.annotations and comparison.annotations.name,
         "labels": comparison.view.labels and "labels.txt",
         "preset": inputs.pictures and inputs.preset,
-        "preprocess": inputs.pictures and steps,
+        "preprocess": inputs.pictures and _changed_steps(comparison),
     }
     return {key: value for key, value in files.items() if value}
+
+
+def _changed_steps(comparison: Comparison) -> list[str]:
+    """Spell the preprocessing that differs from the preset's as --preprocess takes it."""
+    model, recipe, preset = comparison.model, comparison.inputs.recipe, comparison.inputs.preset
+    if not (model and recipe and preset):
+        return []
+    usual = dict(recipe_for(model.info, preset, {}))
+    changed = {name: value if isinstance(value, tuple) else (value,) for name, value in recipe if value != usual[name]}
+    return [f"{name}={','.join(map(str, values))}" for name, values in changed.items()]

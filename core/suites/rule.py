@@ -66,7 +66,7 @@ def _without_outputs(old: Side, new: Side) -> Ruling:
         also = f"as {old.name} does" if old.judgement.finding == new.judgement.finding else f"and {old.does}"
         return Ruling("unknown", f"{new.does}, {also}. That is no new fault, but nothing ran on the candidate.")
     if not (new.ran or after in BROKEN):
-        return Ruling("unknown", f"It did not run on {new.name}. {new.judgement.reason}")
+        return Ruling("unknown", f"{new.name} gave no outputs. {new.judgement.reason}")
     if before in BROKEN:
         decision: Decision = "go" if after in GOOD else "no-go" if after in BAD else "unknown"
         return Ruling(decision, f"{new.does}, where {old.does}.")

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from core.accuracy import scoring
-from core.accuracy.annotations import load_truth
 from core.accuracy.classes import match_classes
 from core.accuracy.scoring import CONFIDENCE, Accuracy, change, score
+from core.accuracy.truth import load_truth
 from core.detections.boxes import Detections
 from core.detections.decode import Decoder, Undecodable
 from core.errors import Refused

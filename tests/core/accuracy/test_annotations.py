@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from core.accuracy.annotations import load_truth, with_annotations
+from core.accuracy.annotations import with_annotations
 from core.accuracy.classes import match_classes
-from core.accuracy.truth import match_names
+from core.accuracy.truth import load_truth, match_names
 from core.accuracy.yolo import pack_yolo
 from core.detections.recognise import recognise
 from core.errors import Refused

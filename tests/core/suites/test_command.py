@@ -1,10 +1,11 @@
 """`trtdiff suite` on real TensorRT-RTX, without a GPU."""
 
 import json
+import re
 import shutil
 from xml.etree import ElementTree
 
-from core.accuracy.annotations import load_truth
+from core.accuracy.truth import load_truth
 from core.comparisons import storage as comparisons
 from core.home import Home
 from core.housekeeping.backup import back_up
@@ -62,7 +63,8 @@ def test_a_crash_is_no_go_and_a_model_that_only_builds_is_unknown(bench, tmp_pat
 def test_a_backup_keeps_suites_and_annotations(bench, tmp_path):
     write_scenes(tmp_path / "val", 2)
     (tmp_path / "val.json").write_text(json.dumps(coco_of_scenes(2)))
-    entry = f'model = "{DETECTOR}"\npictures = "val"\nannotations = "val.json"\nmax_map_drop = 0.01\nno_control = true'
+    entry = f'model = "{DETECTOR}"\npictures = "val"\nannotations = "val.json"\nmax_map_drop = 0.01\n'
+    entry += 'no_control = true\npreprocess = { pad = [1, 2, 3], anchor = "center" }'
     (file := tmp_path / "suite.toml").write_text(f'baseline = "ort"\ncandidate = "trt-10.14"\n[[models]]\n{entry}')
     suite = start(bench.home, read_plan(file))
     comparison = bench.finish(comparisons.load(bench.home, suite.members[0].comparison_id)).comparison
@@ -74,3 +76,10 @@ def test_a_backup_keeps_suites_and_annotations(bench, tmp_path):
     assert printed == suite_json(decide(bench.home, suite))
     assert (printed["decision"], printed["exit_code"]) == ("unknown", 3)
     assert printed["models"][0]["rows"][0]["baseline"]["map"] > 0.7
+
+    # With its commented lines in place of `like`, the suite's file needs nothing from this home.
+    text = file_text(suite, comparisons_of(bench.home, suite)).split("\n", 2)[2]
+    file.write_text(re.sub(r"(?m)^like = .*|^# ", "", text).replace("pictures/", "val"))
+    shutil.copy(DETECTOR, tmp_path)
+    again = comparisons.load(bench.home, start(bench.home, read_plan(file)).members[0].comparison_id)
+    assert (again.inputs, again.annotations) == (comparison.inputs, comparison.annotations)
