@@ -41,7 +41,7 @@ class Change(NamedTuple):
 
     @property
     def text(self) -> str:
-        margin = "of unknown uncertainty" if self.margin is None else f"± {self.margin:.4f}"
+        margin = "± an unknown margin" if self.margin is None else f"± {self.margin:.4f}"
         return f"{self.by:+.4f} {margin}"
 
     @property

@@ -3,7 +3,7 @@
 import difflib
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -226,6 +226,8 @@ def _changed_steps(comparison: Comparison) -> list[str]:
     model, recipe, preset = comparison.model, comparison.inputs.recipe, comparison.inputs.preset
     if not (model and recipe and preset):
         return []
-    usual = dict(recipe_for(model.info, preset, {}))
-    changed = {name: value if isinstance(value, tuple) else (value,) for name, value in recipe if value != usual[name]}
-    return [f"{name}={','.join(map(str, values))}" for name, values in changed.items()]
+    usual: dict[str, object] = {}
+    with suppress(Refused):  # The preset alone may not fit the model.
+        usual = dict(recipe_for(model.info, preset, {}))
+    steps = {name: ",".join(map(str, value)) if isinstance(value, tuple) else value for name, value in recipe}
+    return [f"{name}={steps[name]}" for name, value in recipe if value != usual.get(name)]

@@ -58,7 +58,8 @@ def with_accuracy(
         if own.accuracy and reference and cell != reference and (theirs := scored(reference.number).accuracy):
             moved = change(theirs, own.accuracy)
             judgement = judgement.replace(map_change=moved)
-            basis = f"{percent(CONFIDENCE)} interval, from {counted(theirs.pictures, 'picture')}"
+            interval = "" if moved.margin is None else f"{percent(CONFIDENCE)} interval, "
+            basis = f"{interval}from {counted(theirs.pictures, 'picture')}"
             notes.append(f"mAP differs from the reference's by {moved.text} ({basis}). {moved.classes_text}".strip())
         return judgement.replace(accuracy=own.accuracy, notes=tuple(notes))
 
