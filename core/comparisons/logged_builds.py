@@ -14,12 +14,15 @@ from core.flags.precision import HALVES, always_strong, precision_used
 from core.flags.table import DROPPED
 from core.logs.commands import LoggedCommand
 from core.models.info import ModelInfo, Precision
+from core.records import Doubt
 from runners.job import Product
 from runners.outcome import Outcome
 from runners.runner import Runner
 
 Arguments = Mapping[str, str | None]
 NOT_OF_THE_BUILD = {*DROPPED, "skipInference", "buildOnly"}
+WRITES_OUTPUTS = {"exportOutput", "dumpRawBindingsToFile"}
+PLAIN_FORMAT = "fp32:chw"
 
 
 @dataclass
@@ -132,13 +135,34 @@ def flag_texts(arguments: Arguments) -> tuple[str, str]:
     return parse_flags(shlex.join(usable)).text, " ".join(others)
 
 
+def _is_typed(build: Build, runner: Runner) -> bool:
+    return "stronglyTyped" in (build.arguments or {}) or always_strong(runner) or runner.product == "ort"
+
+
+def doubt_in(build: Build, runner: Runner, model: ModelInfo) -> Doubt | None:
+    """Find what in a build's commands can give wrong numbers on a healthy TensorRT."""
+    for command in build.commands:
+        given = command.arguments or {}
+        loaded = given.get("loadInputs") or ""
+        has_all = "*" in loaded or all(tensor.name in loaded for tensor in model.inputs)
+        if WRITES_OUTPUTS & given.keys() and (not has_all or "noDataTransfers" in given):
+            return "other_inputs"
+    if build.arguments is None:
+        return "unknown_precision"
+    if set((build.arguments.get("inputIOFormats") or PLAIN_FORMAT).split(",")) != {PLAIN_FORMAT}:
+        return "input_format"
+    asked = {*build.arguments, *(build.commands[0].precisions if build.commands else ())}
+    if asked & {"int8", "best"} and model.precision != "quantized" and not _is_typed(build, runner):
+        return "calibrated" if "calib" in asked else "made_up_scales"
+    return None
+
+
 def precision_in(build: Build, runner: Runner, model: ModelInfo, model_name: str) -> Precision:
     """Return the coarsest arithmetic that a build with known flags allowed."""
     assert build.arguments is not None
     first = build.commands[0] if build.commands else None
     asked = {*build.arguments, *(first.precisions if first else ())}
-    is_typed = "stronglyTyped" in asked or always_strong(runner) or runner.product == "ort"
-    if is_typed and not build.converted:
+    if _is_typed(build, runner) and not build.converted:
         # The flags count for nothing here, and people convert the graph first and name the file for its type.
         built = (first and first.file_name("onnx")) or model_name
         asked = asked & {"noTF32"} | set(re.findall("fp16|bf16", built.lower()) if built != model_name else ())

@@ -98,7 +98,7 @@ ALLOWED: dict[type[Record], dict[str, str]] = {
     Rounding: _rules(kept="to keep_fp32"),
     Progress: _rules(kept="stage fraction", scrubbed="phase"),
     Result: _rules(
-        kept="outcome batches number_types converted engine_reused via timeout_s memory_limit_mb",
+        kept="outcome batches number_types converted engine_reused via timeout_s memory_limit_mb doubt",
         scrubbed="trouble not_applicable",
         log="prepare_log log run_log layers",
         never="build_key",

@@ -6,7 +6,7 @@ from core.cells.controls import control_for, is_own_control, runs_of, spread_sam
 from core.detections.decode import Decoder
 from core.home import Home
 from core.judge.task import Task, Tolerances
-from core.records import Batch, Cell, Comparison
+from core.records import Batch, Cell, Comparison, Doubt
 from core.store.memos import memoised
 from core.verdict_order import BAD
 from core.verdicts.causes import cause_of_numbers
@@ -16,6 +16,18 @@ from core.verdicts.records import Cause, ControlFigures, Judgement
 from runners.records import digest
 
 BROKEN_CONTROL = "Its control did not run on the CPU, so the usual limits apply and the cause is not known."
+DOUBTS: dict[Doubt, str] = {
+    "other_inputs": "Its log shows that trtexec did not use your inputs, so these numbers prove nothing. Give every "
+    "input with --loadInputs, and leave out --noDataTransfers.",
+    "input_format": "It was built with --inputIOFormats, so trtexec needs its input files in that format. Try once "
+    "without that flag before you blame TensorRT.",
+    "made_up_scales": "It was built for INT8 with no Q/DQ nodes and no --calib. trtexec then makes up the scales, "
+    "and wrong numbers are expected.",
+    "calibrated": "It was built with a calibration cache, which the CPU cannot apply. Nothing shows whether TensorRT "
+    "or INT8 itself is at fault.",
+    "unknown_precision": "This assumes that it was built in FP16 or finer. If it may be INT8 or BF16, add the build's "
+    "log with --result-log before you report it.",
+}
 
 
 @dataclass(frozen=True)
@@ -54,7 +66,8 @@ class Controlled:
             return found.replace(cause=cause, control=figures, tolerances=tolerances, notes=(*found.notes, *notes))
 
         key = digest(control_key, cell.role, cell.effective, cell.batches, len(controls), _batches(converted))
-        return memoised(self.home.database, key, Judgement, compute)
+        doubt = cell.result.doubt if cell.result else None
+        return with_doubt(memoised(self.home.database, key, Judgement, compute), doubt)
 
     @property
     def _has_cpu_reference(self) -> bool:
@@ -130,6 +143,16 @@ class Controlled:
         other_inputs = cell.role == "imported" and comparison.inputs.pictures
         is_doubtful = other_inputs and (found.verdict == "wrong" or precision == "fp16")
         return None if cause == "tensorrt" and (is_doubtful or not cell.runner.uses_gpu) else cause
+
+
+def with_doubt(found: Judgement, doubt: Doubt | None) -> Judgement:
+    """Do not blame TensorRT for numbers that an imported result's own commands can explain."""
+    if not doubt or found.verdict not in BAD:
+        return found
+    if doubt == "unknown_precision":
+        return found.replace(notes=(*found.notes, DOUBTS[doubt])) if found.cause == "tensorrt" else found
+    cause = None if found.cause == "tensorrt" or doubt == "other_inputs" else found.cause
+    return found.replace(cause=cause, notes=(*found.notes, DOUBTS[doubt]))
 
 
 def _batches(controls: list[Cell]) -> list[Batch]:
