@@ -18,8 +18,9 @@ from runners.records import Record
 
 NAME = "Stored files"
 REPAIR = (
-    "To repair a model, a picture or an imported result, give the same file to trtdiff again. To repair a cell, run "
-    "trtdiff extend ID --retry. You can also copy files/HASH from a backup over the file."
+    "To repair a model, a picture or an imported result, give the same file to trtdiff again. To repair a cell's "
+    "outputs, run trtdiff extend ID --retry. A log or any other file comes back only from a backup: copy its "
+    "files/HASH to files/XX/HASH in the store, where XX is the first two characters of HASH."
 )
 
 
@@ -39,7 +40,12 @@ def describe_losses(connection: sa.Connection, whole: Collection[str], damaged: 
             ("the script", comparison.script),
             ("an input", comparison.inputs),
             ("the annotations", comparison.annotations),
-            *((f"the result of {cell.runner.id}", cell) for cell in comparison.cells),
+            *((f"the outputs of {cell.runner.id}", batch) for cell in comparison.cells for batch in cell.batches),
+            *(
+                (f"the result of {cell.runner.id} (a log or another file, not its outputs)", cell)
+                for cell in comparison.cells
+            ),
+            *(("a control", control) for control in comparison.controls),
             *(("a conclusion", conclusion) for conclusion in comparison.conclusions),
             ("a part", comparison),
         ]

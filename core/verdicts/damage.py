@@ -8,6 +8,8 @@ from core.records import Cell, Comparison
 from core.store.files import Damaged
 from core.verdicts.records import Judged
 
+GIVE_AGAIN = "Give its result again under a new label, which repairs this cell too"
+
 
 def judge_what_is_whole(home: Home, comparison: Comparison, judge: Callable[[Home, Comparison], Judged]) -> Judged:
     """Only files that the judge reads, or that were found damaged before, are checked. So pages stay quick."""
@@ -36,7 +38,7 @@ def _without(comparison: Comparison, damage: Damaged) -> Comparison:
         judged_by = [cell.result] if comparison.script else cell.result.batches
         if not any(damage.sha in files_in(record) for record in judged_by):
             return cell
-        remedy = "Give its result again" if cell.role == "imported" else "Retry the cell, or see trtdiff doctor"
+        remedy = GIVE_AGAIN if cell.role == "imported" else "Retry the cell, or see trtdiff doctor"
         trouble = f"Its stored output {damage.sha[:12]} is {damage.state}. {remedy}."
         return cell.replace(result=cell.result.replace(trouble=trouble, batches=()))
 
