@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from core.exports.commands import one_line
 
+# An index such as [0, 285] is one word.
+_WORDS = re.compile(r"\[[\d:]+(?:, [\d:]+)+\]\S*|\S+")
 _WORD = re.compile(r"([(“]*)(.*?)([)”.,;:]*)")
 _PLAIN = re.compile(r"(?!www\.|gh-\d|-.)(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[.,%'’×≈→·…/–=?✓✗◆○⊘+-])*|!", re.IGNORECASE)
 _BLOCK_START = re.compile(r"^(\d*)([.)+=-])(?= |$)")
@@ -34,7 +36,7 @@ def prose(text: str) -> str:
         before, core, after = parts.groups()
         return found if _PLAIN.fullmatch(core) and "//" not in core else before + code(core) + after
 
-    return _BLOCK_START.sub(r"\1\\\2", " ".join(map(word, one_line(text).split())))
+    return _BLOCK_START.sub(r"\1\\\2", " ".join(map(word, _WORDS.findall(one_line(text)))))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
