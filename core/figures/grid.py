@@ -121,7 +121,9 @@ def _figures(cell: Cell, judgement: Judgement, comparison: Comparison) -> str:
     error = judgement.relative_l2
     if error is None or cell == comparison.reference_for(cell):
         return ""
-    control = None if is_own_control(cell) else judgement.control and judgement.control.relative_l2
+    # A quantized cell's control only rounds, so it does not say how large the error may be.
+    is_comparable = not (is_own_control(cell) or (cell.effective and cell.effective.precision == "quantized"))
+    control = judgement.control.relative_l2 if judgement.control and is_comparable else None
     worst = next(report.name for report in judgement.outputs if report.relative_l2 == error)
     where = f" in {shortened(worst, MAX_OUTPUT_NAME)}" if len(judgement.nonfinite or ()) > 1 else ""
     return f"error {error:.2g}{where}" + (f" (control {control:.2g})" if control else "")
