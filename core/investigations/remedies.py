@@ -10,6 +10,7 @@ from core.flags.parse import FlagSet, merge, parse_flags
 from core.flags.table import BOUND_FLAGS
 from core.flags.values import entries, knobs_in, pools, shapes_text
 from core.investigations.fault import Fault
+from core.logs.advice import DATA_DEPENDENT
 from core.logs.explain import Explanation
 from core.models.conversion import SENSITIVE
 from runners.job import Shape
@@ -20,6 +21,8 @@ PINNED = "The engine takes only this one shape. On a smaller batch, DeepStream g
 NO_TF32 = "Convolutions and matrix products lose their TF32 speed-up."
 OTHER_KERNELS = "It only changes the choice of kernels, so another GPU, driver or build may bring the fault back."
 ROUTE_CATCH = "A route changes the compiler for the whole network, and its option may be removed in the next release."
+ABOUT_TYPES = ("mixed-types", "operand-type", "no-runners")
+"""Errors that the conversion of a graph to a lower precision can bring about."""
 VOLUMES = re.compile(r"change volume (\d+) to (\d+)")
 
 
@@ -37,9 +40,13 @@ class Remedy:
 def flag_remedies(fault: Fault) -> list[Remedy]:
     """None of these lowers the precision: a build that passes only under a wider tolerance proves nothing."""
     judgement = fault.judgement
+    cause = judgement.explanation if judgement.verdict == "failed" else None
+    is_converted = bool(fault.cell.effective and fault.cell.effective.conversion)
+    if cause and is_converted and cause.signature in ABOUT_TYPES and cause.operator not in DATA_DEPENDENT:
+        return [*_node_in_fp32(fault, cause), *list(_full_precision(fault))[:1]]
     if judgement.stage == "parse":
         return []
-    if (cause := judgement.explanation) and judgement.verdict == "failed":
+    if cause:
         if cause.signature in ("reshape-volume", "broadcast", "profile-inconsistent"):
             baked = [] if cause.signature == "profile-inconsistent" else _baked_batch(fault, cause.message)
             return [*baked, *list(_shapes(fault))[:1]]

@@ -1,5 +1,6 @@
 """Fits an explanation to what was being built: a script, or a model with its inputs, operators and plugins."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ PLUGIN_IS_LOADED = (
     "A plugin library was loaded, and does not provide this operator. Check the plugin's name, version and namespace "
     "against the node's, and that the library was built for this release."
 )
+HAS_HALF_TYPE = re.compile(r"has type (Half|BFloat16)")
+CONVERTED = "The graph was converted to a lower precision. Keep that node in FP32 with --keepFP32."
 FIXED_SIZES = "Use a fixed number of results, for example with TopK or a mask, or do that step outside the engine."
 
 
@@ -19,6 +22,8 @@ class Subject:
     is_script: bool = False
     is_rtx: bool = False
     has_plugins: bool = False
+    is_converted: bool = False
+    """Whether trtdiff converted the graph to a lower precision first."""
     operators: Sequence[str] = ()
     float_sizes: Sequence[str] = ()
     """The floating-point inputs whose values decide shapes."""
@@ -42,4 +47,8 @@ def fitted(found: Explanation, subject: Subject) -> Explanation:
     if subject.is_rtx and found.signature in ("no-runners", "unsupported-operator") and found.operator in present:
         summary = f"This release of TensorRT-RTX lacks {found.operator}, whose output size depends on the data."
         return found.replace(summary=summary, next_step=f"{FIXED_SIZES} Or try full TensorRT.")
+    if subject.is_converted and found.signature == "operand-type" and HAS_HALF_TYPE.search(found.message):
+        return found.replace(next_step=CONVERTED, blames="flags")
+    if subject.is_converted and found.signature == "no-runners":
+        return found.replace(next_step=CONVERTED, blames=None)
     return found

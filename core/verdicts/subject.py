@@ -15,6 +15,7 @@ def subject_of(comparison: Comparison, cell: Cell) -> Subject:
         is_script=comparison.script is not None,
         is_rtx=cell.runner.product == "rtx",
         has_plugins=bool(PLUGIN_FLAG.search(cell.all_flags) or (cell.effective and cell.effective.settings.plugins)),
+        is_converted=bool(cell.effective and cell.effective.conversion),
         operators=tuple(info.operators) if info else (),
         float_sizes=tuple(tensor.name for tensor in info.inputs if tensor.is_float_size) if info else (),
     )

@@ -1,10 +1,12 @@
-"""Searches for a real fault in the numbers: TensorRT-RTX 1.4 and 1.5 get GridSample wrong at opset 20."""
+"""Searches for real faults in the numbers. TensorRT-RTX 1.4 and 1.5 get GridSample wrong at opset 20."""
 
 import onnx
 import pytest
 
 from tests.paths import CASES
 from tests.rigs.homes import verdicts
+from tests.rigs.investigations import logsumexp, mean
+from tests.rigs.models import with_files
 
 pytestmark = pytest.mark.gpu
 
@@ -50,3 +52,17 @@ def test_bisect_says_which_release_fixed_it(gpu_bench, wrong, needs_runners):
     needs_runners(*releases)
     found = answer(gpu_bench, "bisect", wrong, *(f"--runner={release}" for release in releases))
     assert (found["last_good"], found["first_bad"], found["fixed_in"]) == (None, "rtx-1.4", "rtx-1.6")
+
+
+@pytest.mark.parametrize(
+    ("make", "verdict", "operator"),
+    [(mean, "wrong", "Mean"), (logsumexp, "nonfinite", "ReduceLogSumExp")],
+    ids=["mean", "logsumexp"],
+)
+def test_a_faulty_operator_gets_a_confirmed_cure(gpu_bench, needs_runners, tmp_path, make, verdict, operator):
+    needs_runners("rtx-1.6")
+    model, tensors = with_files(make, tmp_path)
+    judged = gpu_bench.compare(model, runners=["rtx-1.6"], tensors=tensors)
+    assert verdicts(judged) == [verdict], judged.summary
+    cures = answer(gpu_bench, "workaround", judged.comparison.id)["workarounds"]
+    assert (f"spelled-out:{operator}", "match") in [(cure["rewrite"], cure["verdict"]) for cure in cures]

@@ -103,3 +103,20 @@ def graph_of(parents, operators=None):
 def residual(count):
     """The parents in a chain where every third node also reads the third before it."""
     return [[p for p in ([i - 1, i - 3] if i % 3 == 0 else [i - 1]) if p >= 0] for i in range(count)]
+
+
+def mean(path):
+    """TensorRT-RTX 1.5 and 1.6 get Mean wrong by 100 %. Returns the model and its inputs."""
+    shapes = {"a": [1, 3, 32, 32], "b": [1, 3, 32, 32], "c": [32]}
+    nodes = [node("Mean", ["a"], ["one"]), node("Mean", list(shapes), ["three"])]
+    inputs = [value(name, T.FLOAT16, shape) for name, shape in shapes.items()]
+    save(path, nodes, inputs, [value(name, T.FLOAT16, shapes["a"]) for name in ("one", "three")])
+    rng = np.random.default_rng(0)
+    return path, {name: rng.normal(size=shape).astype(np.float16) for name, shape in shapes.items()}
+
+
+def logsumexp(path):
+    """TensorRT-RTX 1.5 and 1.6 give infinity for values near 250."""
+    nodes = [node("ReduceLogSumExp", ["x"], ["y"], axes=[1], keepdims=0)]
+    save(path, nodes, [value("x", T.FLOAT, [1, 4])], [value("y", T.FLOAT, [1])], opset=13)
+    return path, {"x": np.float32([[240, 251, 249, 253]])}

@@ -79,7 +79,6 @@ REWRITES = (
         title="Casting to types that TensorRT has",
         catch="Small integers no longer wrap around when they overflow, and FP64 is computed in FP32.",
         cures=("uint8-inside", "unsupported-type", "operand-type"),
-        is_general=False,
     ),
     Rewrite(
         name="integer-sizes",
