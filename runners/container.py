@@ -3,6 +3,7 @@
 import contextlib
 import grp
 import http.client
+import io
 import queue
 import re
 import shutil
@@ -261,10 +262,18 @@ def gpu_request(site: Site, engine: Mapping[str, Any], gpu: str) -> tuple[str, d
 def _run(
     client: Client, container: str, launch: Launch, on_output: Callable[[bytes], None], should_stop: Callable[[], bool]
 ) -> Exit:
+    unsent = set(launch.signals)
+
+    def answer(chunk: bytes) -> None:
+        on_output(chunk)
+        for name in [name for name in unsent if (launch.folder / name).exists()]:
+            unsent.remove(name)
+            _send_signal(client, container, name)
+
     # Attached before the start, since the Docker host keeps no log to catch up from.
     with polled(client, lambda: _frames(client.attach_socket(container))) as output:
         client.start(container)
-        ended_by_us = _follow(client, container, output, launch.limits.timeout_s, on_output, should_stop)
+        ended_by_us = _follow(client, container, output, launch.limits.timeout_s, answer, should_stop)
     try:
         code = client.wait(container, timeout=CALL_TIMEOUT_S)["StatusCode"]
         state = client.inspect_container(container)["State"]
@@ -280,6 +289,13 @@ def _run(
         return Exit(cause="out_of_memory")
     # The init process reports its child's signal as a shell does.
     return signal_exit(code - 128) if 128 < code < 128 + signal.NSIG else Exit(cause="exited", code=code)
+
+
+def _send_signal(client: Client, container: str, name: str) -> None:
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+        archive.addfile(tarfile.TarInfo(name))
+    with contextlib.suppress(NotFound):  # Removed from outside while it waited.
+        client.put_archive(container, f"{VOLUME}/{JOB_FOLDER}", packed.getvalue())
 
 
 def _frames(attached: Any) -> Iterator[bytes]:

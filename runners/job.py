@@ -52,6 +52,8 @@ class BuildSettings(Record):
     """Plugin libraries, by their names in the settings file."""
     profiles: tuple[dict[str, ShapeRange], ...] = ()
     """Each maps every dynamic or shape-tensor input to its range. Empty for a static model."""
+    debug_tensors: bool = False
+    """Record the tensors that fusion leaves between kernels, for the first batch."""
     environment: dict[str, str] = {}
     """Variables that the worker sets before it loads the runtime."""
 
@@ -66,6 +68,8 @@ class Job(Record):
     settings: BuildSettings = BuildSettings()
     plugin_files: tuple[str, ...] = ()
     timing_cache_file: str | None = None
+    takes_turns: bool = False
+    """Wait for a file from the launcher before using the GPU, and for another before timing."""
     profile: int = 0
     """The profile that runs use."""
     batches: tuple[dict[str, str], ...] = ()

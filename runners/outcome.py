@@ -57,6 +57,8 @@ class Outcome(Record):
     output_names: tuple[tuple[str, ...], ...] = ()
     """For each batch that ran, in the order of its files."""
     latencies_ms: tuple[float, ...] = ()
+    debug_names: tuple[str, ...] = ()
+    """The engine's names for its debug tensors, in the order of their files."""
 
     @property
     def ok(self) -> bool:
@@ -68,7 +70,7 @@ def read_outcome(result: Path, exit: Exit | None) -> Outcome:
     lines: list[bytes] = []
     with contextlib.suppress(FileNotFoundError), (result / "events.jsonl").open("rb") as file:
         *lines, _unfinished = file.read(MAX_EVENT_BYTES).split(b"\n")
-    facts: dict[str, Any] = {"errors": [], "warnings": [], "output_names": [], "observed": {}}
+    facts: dict[str, Any] = {"errors": [], "warnings": [], "output_names": [], "debug_names": [], "observed": {}}
     for event in map(json.loads, lines):
         match event.pop("event"):
             case "stage":
@@ -89,6 +91,8 @@ def read_outcome(result: Path, exit: Exit | None) -> Outcome:
                 facts.update(event)
             case "outputs":
                 facts["output_names"].append(event["names"])
+            case "debug_tensor":
+                facts["debug_names"].append(event["name"])
             case "latency":
                 facts["latencies_ms"] = event["ms"]
             case "done":

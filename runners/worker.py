@@ -43,6 +43,7 @@ MODULES = {"tensorrt": "tensorrt", "rtx": "tensorrt_rtx", "ort": "onnxruntime"}
 LEVELS = {"INTERNAL_ERROR": "F", "ERROR": "E", "WARNING": "W", "INFO": "I", "VERBOSE": "V"}
 MAX_ERRORS = 50
 WARM_UP_RUNS, TIMED_RUNS, TIMING_BUDGET_S = 3, 40, 1.0
+MAX_DEBUG_BYTES = 1 << 30
 
 
 class Stop(Exception):
@@ -112,6 +113,13 @@ class Journal:
     def warn(self, message: str) -> None:
         self.event("warning", message=message)
         self.log("W", message)
+
+    def wait_for(self, file: str, phase: str) -> None:
+        """Wait for a turn on a GPU that other jobs use too. Whoever started the worker then makes this file."""
+        self.event("progress", phase=phase, fraction=None)
+        while not Path(file).exists():
+            time.sleep(0.01)
+        self.event("progress", phase=None, fraction=None)
 
     def save_outputs(self, batch: int, outputs: dict[str, Array]) -> None:
         folder = self.result / "outputs" / str(batch)
@@ -387,6 +395,27 @@ def make_allocator(trt: Any, cuda: Cuda) -> Any:
     return Allocator()
 
 
+def make_listener(trt: Any, cuda: Cuda, journal: Journal) -> Any:
+    class Listener(trt.IDebugListener):  # type: ignore[misc]
+        """Saves the first tensors that pass between the engine's kernels, with their values in memory order."""
+
+        count = size = 0
+
+        def process_debug_tensor(self, address: int, where: Any, kind: Any, dims: Any, name: str, stream: int) -> bool:
+            with contextlib.suppress(Stop, KeyError, ValueError):  # A tensor that cannot be read is left out.
+                shape = tuple(dims)
+                size = byte_count(shape, kind.name)
+                if self.size + size <= MAX_DEBUG_BYTES:
+                    cuda.call("cuStreamSynchronize", ctypes.c_void_p(stream))
+                    raw = (read_host if where == trt.TensorLocation.HOST else cuda.download)(address, size)
+                    np.save(journal.result / f"debug-{self.count}.npy", decode(raw, shape, kind.name))
+                    journal.event("debug_tensor", name=name)
+                    self.count, self.size = self.count + 1, self.size + size
+            return True
+
+    return Listener()
+
+
 def member(enum: Any, name: str) -> Any:
     if not hasattr(enum, name):
         raise Unsupported(f"This release has no {enum.__name__}.{name}.")
@@ -454,6 +483,8 @@ class Build:
             config.build_route = settings["build_route"]
         if settings.get("calibration_cache"):
             self.calibrator = config.int8_calibrator = make_calibrator(trt, settings["calibration_cache"])
+        if settings.get("debug_tensors"):
+            member(type(self.network), "mark_unfused_tensors_as_debug_tensors")(self.network)
         self._add_profiles()
         self._pin_layers()
         self._decompose_attentions()
@@ -566,6 +597,12 @@ class Session:
         inspector = self.engine.create_engine_inspector()
         return str(inspector.get_engine_information(self.trt.LayerInformationFormat.JSON))
 
+    def record_debug_tensors(self, journal: Journal, feeds: dict[str, Array]) -> None:
+        self.listener = make_listener(self.trt, self.cuda, journal)
+        require(self.context.set_debug_listener(self.listener), "The debug listener was refused")
+        self.context.unfused_tensors_debug_state = True
+        self.infer(feeds)
+
     def _dtype(self, name: str) -> str:
         return str(self.engine.get_tensor_dtype(name).name)
 
@@ -651,6 +688,8 @@ def load_plugin(trt: Any, name: str, path: str) -> None:
 
 
 def run_tensorrt(trt: Any, job: Json, journal: Journal) -> None:
+    if job.get("takes_turns"):
+        journal.wait_for("may-start", "Waiting for the GPU")
     cuda = None
     try:
         cuda = Cuda()
@@ -680,9 +719,16 @@ def run_tensorrt(trt: Any, job: Json, journal: Journal) -> None:
     cuda.activate()
     with refusals():
         session = Session(trt, logger, cuda, plan, job)
+    if job["settings"].get("debug_tensors"):
+        session.context.unfused_tensors_debug_state = False
     run_batches(job, journal, session.infer)
-    journal.event("latency", ms=[round(ms, 4) for ms in session.latencies_ms()])
     (journal.result / "layers.json").write_text(session.layers(), encoding="utf-8")
+    if job["settings"].get("debug_tensors"):  # Such an engine is not timed, since it is not the one that is deployed.
+        session.record_debug_tensors(journal, {name: np.load(file) for name, file in job["batches"][0].items()})
+        return
+    if job.get("takes_turns"):
+        journal.wait_for("may-time", "Waiting to be timed")
+    journal.event("latency", ms=[round(ms, 4) for ms in session.latencies_ms()])
 
 
 ORT_FLOAT_TYPES = {"tensor(float16)": "float16", "tensor(float)": "float32", "tensor(double)": "float64"}

@@ -37,7 +37,7 @@ def build(work: Workspace) -> Build:
         if not work.job.fresh and (stored := find_build(work.home, key)):
             return stored[0].replace(build_key=key, engine_reused=True, prepare_log=prepared.log), stored[1]
         result, engine = _build(work, prepared)
-        if worth_keeping(work.home.files, result):
+        if worth_keeping(work.home.files, result) and not work.needs_try_alone(result):
             size, record = result.outcome.engine_bytes or 0, result.model_dump_json()
             work.home.database.put(
                 builds, key=key, engine=engine, engine_bytes=size, used_at=time.time(), record=record
@@ -55,6 +55,8 @@ def find_build(home: Home, key: str) -> Build | None:
 
 def _build(work: Workspace, prepared: Prepared) -> Build:
     folder, cache = work.new_folder("build"), _timing_cache(work)
+    if cache:  # It must hold what the builds before this one have added.
+        work.wait_for_gpu()
     model = place_model(work.home, prepared.graph, folder / "model").relative_to(folder)
     cached = shutil.copyfile(cache, folder / "timing.cache").name if cache and cache.exists() else None
     outcome = work.run_worker(folder, work.worker_job(folder).replace(model=str(model), timing_cache_file=cached))

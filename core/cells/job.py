@@ -14,16 +14,25 @@ from core.records import Result
 
 def run_cell(home: Home, row: JobRow, attempt: Attempt) -> None:
     work = Workspace(home, row, attempt)
-    shutil.rmtree(work.root, ignore_errors=True)
-    try:
-        result = _take_steps(work)
-    finally:
-        shutil.rmtree(work.root, ignore_errors=True)
+    result = _try(work) or _try(Workspace(home, row, attempt, after=work))
+    assert result
     job = work.job
     result = result.replace(
         via=job.installation.via, timeout_s=job.limits.timeout_s, memory_limit_mb=job.limits.memory_mb
     )
     attempt.finish(result, reusable=not job.script and worth_keeping(home.files, result))
+
+
+def _try(work: Workspace) -> Result | None:
+    """Return None for a failure that a neighbour on the GPU may have caused."""
+    shutil.rmtree(work.root, ignore_errors=True)
+    try:
+        result = _take_steps(work)
+        return None if work.needs_try_alone(result) else result
+    finally:
+        if work.turn:
+            work.turn.end()
+        shutil.rmtree(work.root, ignore_errors=True)
 
 
 def _take_steps(work: Workspace) -> Result:
@@ -34,5 +43,6 @@ def _take_steps(work: Workspace) -> Result:
         return run_rounded(work)
     if not job.installation.runner.uses_gpu:
         return run_graph(work, job.model)
-    built, engine = build(work)
+    built, engine = work.built or build(work)
+    work.built = (built, engine) if engine and not work.needs_try_alone(built) else None
     return run_engine(work, built, engine) if engine and job.batches else built

@@ -14,6 +14,8 @@ def run_script(work: Workspace) -> Result:
     assert work.job.script
     folder, gpu = work.new_folder("run"), work.slot.gpu
     work.home.files.place(work.job.script.file, folder / "script.py")
+    if not work.wait_for_gpu():
+        return Result()
     work.attempt.report(Progress(stage="run"))
     launch = work.launch(folder, "-X", "faulthandler", "script.py", *shlex.split(work.job.arguments))
     try:

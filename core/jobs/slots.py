@@ -67,11 +67,12 @@ def own_slots(home: Home, host: str = LOCAL_HOST) -> list[Slot]:
         if not ((gpu or board) and any(slot.device == new.device for slot in slots)):
             slots.append(new)
 
-    for gpu in chosen_gpus(local_gpus(), settings.gpus):
-        add(f"gpu-{gpu.index}", home.site, gpu)
+    # Most of a GPU's job is work for a core, so the GPUs of a host divide its cores between them.
+    for gpu in (gpus := chosen_gpus(local_gpus(), settings.gpus)):
+        add(f"gpu-{gpu.index}", home.site, gpu, max(settings.cpu_jobs // len(gpus), 1))
     for name, remote in settings.engines.items():
-        for gpu in known_gpus(home, name) or ():
-            add(f"{name}/gpu-{gpu.index}", site_of(home, name), gpu)
+        for gpu in (far := known_gpus(home, name) or ()):
+            add(f"{name}/gpu-{gpu.index}", site_of(home, name), gpu, max(remote.cpu_jobs // len(far), 1))
         if remote.gpus == ():
             add(f"{name}/cpu", site_of(home, name), concurrency=remote.cpu_jobs)
     for runner_id in (runner_id for runner_id, own in settings.runners.items() if own.ssh):

@@ -48,6 +48,7 @@ ONLY_SOME = {
     ("ILayer", "precision"): lambda release: release < (11,),
     ("ILayer", "set_output_type"): lambda release: release < (11,),
     ("IBuilderConfig", "build_route"): lambda release: release >= (11, 1),
+    ("IExecutionContext", "unfused_tensors_debug_state"): lambda release: release >= (10, 12),
     ("trt", "IAttentionInputLayer"): lambda release: release >= (10, 14),
     ("IAttentionInputLayer", "attention"): lambda release: release >= (10, 14),
     ("IAttention", "name"): lambda release: release >= (10, 14),
@@ -160,6 +161,7 @@ monitor = worker["make_monitor"](trt, journal)
 monitor.phase_start("Building", None, 4)
 assert monitor.step_complete("Building", 0) is True
 assert isinstance(worker["make_allocator"](trt, None), trt.IOutputAllocator)
+assert isinstance(worker["make_listener"](trt, None, journal), trt.IDebugListener)
 for kind in ("EntropyCalibration", "EntropyCalibration2", "MinMaxCalibration") * hasattr(trt, "IInt8Calibrator"):
     assert isinstance(worker["make_calibrator"](trt, "TRT-8601-" + kind), trt.IInt8Calibrator)
 """
