@@ -74,6 +74,7 @@ class Request(Choices):
     install: bool = False
     """Install the runners that are missing. The user must have seen their size and licence."""
     parent_id: str | None = None
+    debug_tensors: bool = False
     id: str | None = None
     """Set by a caller that must find the comparison again. The default is a new id."""
 

@@ -97,15 +97,15 @@ def _number_types(entry: str | dict[str, Any]) -> set[str]:
 
 def read_layers(path: Path) -> list[Layer]:
     """Read what the engine inspector or trtexec's --exportLayerInfo wrote, in the order of execution."""
-    return _read(path, _layer)
+    return read_entries(path, _layer)
 
 
 def read_number_types(path: Path) -> tuple[str, ...]:
     """Return every type that an engine's tensors, weights and kernels have."""
-    return tuple(sorted(set().union(*_read(path, _number_types))))
+    return tuple(sorted(set().union(*read_entries(path, _number_types))))
 
 
-def _read(path: Path, convert: Callable[[str | dict[str, Any]], Item]) -> list[Item]:
+def read_entries(path: Path, convert: Callable[[str | dict[str, Any]], Item]) -> list[Item]:
     try:
         # TensorRT leaves the control characters that separate node names unescaped.
         data = json.loads(path.read_bytes(), strict=False)

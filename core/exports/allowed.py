@@ -72,7 +72,7 @@ ALLOWED: dict[type[Record], dict[str, str]] = {
     Recipe: _rules(kept="width height resize anchor pad rounding interpolation scale mean std channels layout dtype"),
     Annotations: _rules(kept="file", scrubbed="name notes"),
     View: _rules(kept="threshold layout labels tolerance reference"),
-    Options: _rules(kept="timeout_s require_gpu control", with_model="calibrations"),
+    Options: _rules(kept="timeout_s require_gpu control", with_model="calibrations", never="debug_tensors"),
     # A cell's job would lead to the live log, which is not scrubbed.
     Cell: _rules(
         kept="number role runner gpu repeat samples effective logged reused cancelled state progress result",
@@ -92,6 +92,7 @@ ALLOWED: dict[type[Record], dict[str, str]] = {
         "layer_precisions layer_output_types decomposable_attentions build_route timing_cache plugins profiles "
         "environment bf16_where_supported",
         with_model="calibration_cache",
+        never="debug_tensors",
     ),
     ShapeRange: _rules(kept="min opt max"),
     Conversion: _rules(kept="to keep_fp32"),
@@ -101,12 +102,13 @@ ALLOWED: dict[type[Record], dict[str, str]] = {
         kept="outcome batches number_types converted engine_reused via timeout_s memory_limit_mb doubt",
         scrubbed="trouble not_applicable",
         log="prepare_log log run_log layers",
-        never="build_key",
+        never="build_key debug_tensors",
     ),
     Batch: _rules(kept="samples outputs"),
     Outcome: _rules(
         kept="exit stage observed configured build_s engine_bytes output_names latencies_ms",
         scrubbed="phase errors warnings fault unsupported",
+        never="debug_names",
     ),
     Exit: _rules(kept="cause code signal"),
     Observed: _rules(kept="version cuda python machine gpu compute_capability driver driver_cuda", scrubbed="system"),

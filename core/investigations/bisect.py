@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from core.errors import Refused
 from core.investigations.records import Evidence, Finding
@@ -76,6 +77,9 @@ class Bisection:
         self._take_what_is_known()
         releases = [r for r in self.plan.releases if self.plan.install or r in self.known or r not in self.absent]
         notes = []
+        if len(releases) <= TEST_ALL_UP_TO:
+            ready = takewhile(lambda r: r not in self.absent, (r for r in reversed(releases) if r not in self.known))
+            self.trials.start([Experiment(self._label(release), release) for release in ready])
         try:
             while release := next_release(releases, self.known, set(releases) - self.absent):
                 self._test(release)

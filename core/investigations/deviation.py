@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from core.investigations.fault import Fault
 from core.investigations.trials import Trial
@@ -62,6 +61,8 @@ def deviation(expected: Array, actual: Array, *, rows_may_move: bool = False) ->
 
 
 def _matched_squares(expected: Array, actual: Array, axis: int) -> float:
+    from scipy.optimize import linear_sum_assignment  # It takes a second, and few searches need it.
+
     left, right = (np.moveaxis(side, axis, 0).reshape(side.shape[axis], -1) for side in (expected, actual))
     rows, partners = linear_sum_assignment(left @ right.T, maximize=True)
     squares = np.sort(np.square(left[rows] - right[partners]).sum(axis=1))

@@ -1,5 +1,6 @@
 """The smallest model that still shows a failure, and a version of it that can be sent to others."""
 
+import contextlib
 from collections.abc import Sequence
 
 from core.errors import Refused
@@ -16,6 +17,7 @@ from core.wording import counted
 from runners.runner import Runner
 
 MAX_NAMED = 4
+FRESH, RANDOM = "A fresh build of the result", "Random weights and inputs, neutral names"
 WORDS: dict[Evidence, str] = {"same": "still fails", "good": "passes", "unclear": "says nothing"}
 
 
@@ -23,7 +25,7 @@ def reduce(trials: Trials, baseline: Trial) -> Finding:
     # Parts are judged as tensors, where wrong detections can be a small error. So locate goes first.
     has_wrong_detections = trials.fault.in_numbers and baseline.judgement.detections
     suspects = Locator(trials).run(baseline).nodes if has_wrong_detections else ()
-    reduction = Reduction(trials, suspects)
+    reduction = Reduction(trials, suspects, anonymises=True)
     part = reduction.smallest_part()
     return reduction.nothing_found() if part is None else reduction.conclude(part)
 
@@ -38,8 +40,8 @@ def locate_by_parts(trials: Trials) -> Finding:
 
 
 class Reduction:
-    def __init__(self, trials: Trials, suspects: Sequence[str] = ()) -> None:
-        self.trials, self.fault = trials, trials.fault
+    def __init__(self, trials: Trials, suspects: Sequence[str] = (), *, anonymises: bool = False) -> None:
+        self.trials, self.fault, self.anonymises = trials, trials.fault, anonymises
         trials.announce("Listing the model's nodes")
         self.cutter = Cutter(trials.home, self.fault, trials.folder)
         self.graph = self.cutter.graph
@@ -50,6 +52,7 @@ class Reduction:
         self.notes: list[str] = []
         self.rows: dict[str, dict[str, str]] = {}
         self._parts: dict[frozenset[int], Part] = {}
+        self._public: dict[frozenset[int], Part] = {}
 
     def smallest_part(self) -> Part | None:
         """Return the smallest part that fails on a fresh build as well, and not on a good runner."""
@@ -60,13 +63,14 @@ class Reduction:
             self.notes.append(self.trials.budget_note)
             return None
         good = self._good_runner()
-        part = self._shrink(None)
+        if part := self._shrink(None):
+            self._start_checks(part, good)
         if part and good and self._on_good_runner(part, good, confirms=True) == "same":
             # The part fails on every runner, so it shows another problem. Search again, checking the good runner.
             part = self._shrink(good)
         if part is None:
             return None
-        if self._try(part, "A fresh build of the result", fresh=True, confirms=True) != "same":
+        if self._try(part, FRESH, fresh=True, confirms=True) != "same":
             self.notes.append(f"{self.describe(part)} failed once and not on a fresh build, so builds vary.")
             return None
         if good:
@@ -74,6 +78,21 @@ class Reduction:
             said = "is good on it, as on the original" if passes else "is good on the original, but not on this part"
             self.notes.append(f"{good.label} {said}.")
         return part
+
+    def _start_checks(self, part: Part, good: Runner | None) -> None:
+        """The trials that check a result do not depend on each other."""
+        checks = [self._experiment(part, FRESH, fresh=True, confirms=True)]
+        checks += [self._experiment(part, good.label, runner_id=good.id, confirms=True)] if good else []
+        self.trials.start(checks)
+        if self.anonymises:
+            with contextlib.suppress(Refused):
+                self.trials.start([self._experiment(self._anonymised(part), RANDOM, confirms=True)])
+
+    def _anonymised(self, part: Part) -> Part:
+        if part.nodes not in self._public:
+            self.trials.announce("Making random weights")
+            self._public[part.nodes] = self.cutter.anonymised(part)
+        return self._public[part.nodes]
 
     def _choose_shapes(self) -> bool:
         """Parts get fixed shapes, unless the failure needs the profile. Return whether a cut can show it at all."""
@@ -123,12 +142,17 @@ class Reduction:
                 return None
         return self._parts[nodes]
 
+    def _experiment(
+        self, part: Part, label: str, *, runner_id: str | None = None, fresh: bool = False, confirms: bool = False
+    ) -> Experiment:
+        flags = merge(part.flags, "--skipInference") if self.fault.in_build else part.flags
+        return Experiment(label, runner_id, flags, part.model, part.inputs, fresh, confirms)
+
     def _try(
         self, part: Part, label: str, *, runner_id: str | None = None, fresh: bool = False, confirms: bool = False
     ) -> Evidence:
-        flags = merge(part.flags, "--skipInference") if self.fault.in_build else part.flags
         try:
-            experiment = Experiment(label, runner_id, flags, part.model, part.inputs, fresh, confirms)
+            experiment = self._experiment(part, label, runner_id=runner_id, fresh=fresh, confirms=confirms)
             trial = self.trials.run(experiment, lambda trial: self._weigh(part, trial))
         except Refused as refusal:
             return self._row(label, "unclear", str(refusal))
@@ -175,13 +199,11 @@ class Reduction:
         return self.nothing_found().replace(answered=True, summary=summary, nodes=self.graph.names(part.nodes))
 
     def conclude(self, part: Part) -> Finding:
-        self.trials.announce("Making random weights")
-        label = "Random weights and inputs, neutral names"
         try:
-            public = self.cutter.anonymised(part)
-            survives = self._try(public, label, confirms=True) == "same"
+            public = self._anonymised(part)
+            survives = self._try(public, RANDOM, confirms=True) == "same"
         except Refused as refusal:
-            self._row(label, "unclear", str(refusal))
+            self._row(RANDOM, "unclear", str(refusal))
             public, survives = part, False
         shown = public if survives else part
         self.notes.append(

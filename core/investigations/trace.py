@@ -1,6 +1,6 @@
 """Narrows down where an error enters a graph, from measurements of a few tensors at a time."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from core.investigations.graph import Graph
@@ -27,6 +27,20 @@ class Trace:
         self.graph, self.outputs = graph, outputs
         self.errors: dict[str, float] = {}
         self.unmeasurable: set[str] = set()
+        self.unconfirmed: set[str] = set()
+        """Those among `errors` that were read from debug tensors, and never exposed."""
+        self.suspects: set[str] = set()
+        """Debug tensors that are off, or were misread. They only steer the search."""
+
+    def note(self, tensor: str, error: float) -> None:
+        self.errors[tensor] = error
+        self.unconfirmed.discard(tensor)
+
+    def note_debug_tensors(self, errors: Mapping[str, float], right_up_to: float, off_from: float) -> None:
+        new = {tensor: error for tensor, error in errors.items() if tensor not in self.errors}
+        self.unconfirmed = {tensor for tensor in new if new[tensor] <= right_up_to}
+        self.suspects = {tensor for tensor in new if new[tensor] > off_from}
+        self.errors |= {tensor: new[tensor] for tensor in new if tensor in self.unconfirmed}
 
     def entry(self, limit: float) -> Entry:
         graph, errors = self.graph, self.errors
@@ -43,6 +57,13 @@ class Trace:
         entry = self.entry(limit)
         nodes = [self.graph.nodes[index] for index in entry.nodes]
         inside = self._open([tensor for node in nodes for tensor in node.floats if tensor != entry.tensor])
+        inside = [tensor for tensor in inside if tensor not in self.unconfirmed]
+        if suspect := next((tensor for tensor in inside if tensor in self.suspects), None):
+            before = set(self.graph.upstream([self.graph.producers[suspect]]))
+            inside = [tensor for tensor in inside if self.graph.producers[tensor] in before]
+            # The answer will rest on what feeds these nodes, so confirm that in the same build if there is room.
+            feeding = [t for node in nodes if node.index in before for t in node.inputs if t in self.unconfirmed]
+            inside = self._open(feeding)[: max(AT_ONCE - len(inside), 0)] + inside
         # A right tensor rules out the nodes before it only as a guess: one path can mask an error.
         open_ = inside or self._open([tensor for node in nodes for tensor in node.inputs])
         if len(open_) <= AT_ONCE:
@@ -55,5 +76,5 @@ class Trace:
             tensor
             for tensor in dict.fromkeys(tensors)
             if tensor in graph.producers and tensor in graph.nodes[graph.producers[tensor]].floats
-            if tensor not in self.errors and tensor not in self.unmeasurable
+            if (tensor not in self.errors or tensor in self.unconfirmed) and tensor not in self.unmeasurable
         ]

@@ -27,6 +27,7 @@ else:
 anonymise = in_child(anonymity.anonymise, doing="Anonymising the model")
 applicable_rewrites = in_child(rewriting.applicable_rewrites, doing="Looking for rewrites")
 cut = in_child(slicing.cut, doing="Cutting the model")
+evaluate_tensors = in_child(slicing.evaluate_tensors, doing="Computing the tensors on the CPU")
 expose = in_child(slicing.expose, doing="Adding outputs to the model")
 fp16_overflows = in_child(peaks.fp16_overflows, doing="The range check")
 outline = in_child(slicing.outline, doing="Listing the model's nodes")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from core.child import LazyModule, in_child
+from core.child import LazyModule, in_child, kept_child
 from core.errors import NotFound, Refused
 from tests.paths import CASES, ROOT
 
@@ -85,3 +85,15 @@ def eventually(condition):
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.02)
     return condition()
+
+
+def test_a_kept_child_answers_many_calls_and_is_replaced_after_a_crash():
+    with kept_child("json"):
+        first = in_child(os.getpid, doing="Asking")()
+        assert in_child(os.getpid, doing="Asking")() == first != os.getpid()
+        with pytest.raises(Refused, match="Asking crashed"):
+            in_child(os.abort, doing="Asking")()
+        second = in_child(os.getpid, doing="Asking")()
+    assert second != first
+    with pytest.raises(ProcessLookupError):
+        os.kill(second, 0)

@@ -58,6 +58,15 @@ def expose(path: Path, tensors: Sequence[str], out: Path) -> None:
     files.save(model, out)
 
 
+def evaluate_tensors(path: Path, tensors: Sequence[str], sample: Sample, folder: Path) -> dict[str, Path]:
+    """Compute some of a model's tensors, and write each to a file in the folder."""
+    model = files.load(path)
+    paths = {name: folder / f"tensor-{number}.npy" for number, name in enumerate(tensors)}
+    for name, array in Evaluator(model, tensors)(load_sample(model, sample)).items():
+        np.save(paths[name], array)
+    return paths
+
+
 def add_outputs(model: ir.Model, tensors: Sequence[str]) -> None:
     """Make outputs of these tensors of the main graph."""
     computed = {value.name: value for node in model.graph for value in node.outputs if value.name}
