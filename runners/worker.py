@@ -232,11 +232,12 @@ class Cuda:
         self.call("cuCtxSetCurrent", ctypes.c_void_p(context))
         self.stream: int = self._get(ctypes.c_void_p(), "cuStreamCreate", 0)
 
-    def allocate(self, size: int) -> int:
+    def allocate(self, size: int, keep: bool = False) -> int:
         """Return zeroed memory, so that an output that is never written cannot pass for an earlier answer."""
         length = ctypes.c_size_t(max(size, 1))
         address: int = self._get(ctypes.c_uint64(), "cuMemAlloc_v2", length)
-        self._allocations.append(address)
+        if not keep:
+            self._allocations.append(address)
         self.call("cuMemsetD8_v2", ctypes.c_uint64(address), 0, length)
         self.call("cuStreamSynchronize", None)
         return address
@@ -370,7 +371,7 @@ def make_monitor(trt: Any, journal: Journal) -> Any:
 
 def make_allocator(trt: Any, cuda: Cuda) -> Any:
     class Allocator(trt.IOutputAllocator):  # type: ignore[misc]
-        """Serves one output whose size depends on the data."""
+        """Serves one output whose size depends on the data. TensorRT goes on using its memory in later batches."""
 
         def __init__(self) -> None:
             super().__init__()
@@ -381,7 +382,7 @@ def make_allocator(trt: Any, cuda: Cuda) -> Any:
         def reallocate_output(self, name: str, memory: int, size: int, alignment: int) -> int:
             try:
                 if size > self.size:
-                    self.address, self.size = cuda.allocate(size), size
+                    self.address, self.size = cuda.allocate(size, keep=True), size
             except Stop as fault:  # TensorRT would only print it.
                 self.fault, self.address = fault, 0
             return self.address
@@ -440,7 +441,12 @@ class Build:
     def __init__(self, trt: Any, logger: Any, job: Json, journal: Journal) -> None:
         self.trt, self.job, self.journal = trt, job, journal
         self.settings: Json = job["settings"]
-        self.builder = trt.Builder(logger)
+        try:
+            self.builder = trt.Builder(logger)
+        except TypeError as error:  # This is how the bindings report that TensorRT made no builder.
+            raise Stop(
+                "TensorRT could not start its builder. It needs a GPU, and a driver that supports it."
+            ) from error
         wanted = {"STRONGLY_TYPED": self.settings["strongly_typed"], "EXPLICIT_BATCH": is_before_10(trt)}
         flags = sum(1 << int(member(trt.NetworkDefinitionCreationFlag, name)) for name in wanted if wanted[name])
         self.network = self.builder.create_network(flags)
@@ -641,6 +647,8 @@ class Session:
 
         placed: dict[str, tuple[int, tuple[int, ...]]] = {}
         for name, shape in shapes.items():
+            if name in self.allocators:
+                continue
             if -1 in shape:
                 allocator = make_allocator(self.trt, self.cuda)
                 require(context.set_output_allocator(name, allocator), f"The allocator of {name} was refused")
