@@ -17,6 +17,7 @@ import faulthandler
 import fnmatch
 import importlib
 import importlib.metadata
+import importlib.util
 import itertools
 import json
 import math
@@ -32,10 +33,20 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Dict
 
-import numpy as np
+
+class LazyNumpy:
+    """A job that only builds needs no NumPy, whose import takes longer than a small build."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib.import_module("numpy"), name)
+
 
 if TYPE_CHECKING:
+    import numpy as np
+
     Array = np.ndarray[Any, Any]
+else:
+    np = LazyNumpy()
 Json = Dict[str, Any]
 
 EVENT_MARK = "@trtdiff "
@@ -840,6 +851,8 @@ def main(folder: str) -> int:
     try:
         journal.stage("setup")
         os.environ.update(job["settings"]["environment"])
+        if not importlib.util.find_spec("numpy"):
+            raise Stop("This Python has no NumPy. Install numpy beside the runtime.")
         module = importlib.import_module(MODULES[job["product"]])
         journal.event("observed", **describe_runtime(module, job["product"]))
         journal.log("I", f"{module.__name__} version: {module.__version__}")

@@ -3,7 +3,9 @@
 Polygraphy needs onnx-graphsurgeon for this. With --large, a graph of 2,251 nodes is reduced as well.
 """
 
+import contextlib
 import importlib.util
+import os
 import subprocess
 import sys
 import tempfile
@@ -13,12 +15,15 @@ from pathlib import Path
 import onnx
 
 from runners.installations import find_installation
+from runners.launchers import launcher_for
+from tests.benchmarks.bench_matrix import POLYGRAPHY
 from tests.paths import CASES
 from tests.rigs.homes import Bench
 from tests.rigs.investigations import investigate, sprawling
 from tests.rigs.runners import provide
 
 RUNNER = "rtx-1.4"
+ROUNDS = 3
 CHECK = """
 import tensorrt_rtx as trt
 open("builds", "a").write(".")
@@ -42,31 +47,41 @@ def with_trtdiff(bench, model):
 
 def with_polygraphy(bench, model, folder):
     site = bench.home.site
-    python = Path(site.folder, find_installation(bench.home.catalog, site, RUNNER).python)
+    launcher = launcher_for(find_installation(bench.home.catalog, site, RUNNER), site)
+    path = filter(None, [launcher.environment.get("PYTHONPATH"), os.environ.get("PYTHONPATH")])
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(path), "CUDA_VISIBLE_DEVICES": ""}
     (folder / "check.py").write_text(CHECK)
-    command = [Path(sys.executable).with_name("polygraphy"), "debug", "reduce", model, "-o", "reduced.onnx"]
+    command = [sys.executable, "-c", POLYGRAPHY, "debug", "reduce", model, "-o", "reduced.onnx"]
+    command += ["--check", launcher.python, "check.py"]
     started = time.perf_counter()
-    subprocess.run([*command, "--check", python, "check.py"], cwd=folder, check=True, capture_output=True)
+    subprocess.run(command, cwd=folder, env=variables, check=True, capture_output=True)
     nodes = len(onnx.load(folder / "reduced.onnx").graph.node)
     return nodes, len((folder / "builds").read_text()), 0, time.perf_counter() - started
+
+
+def measure(new_bench, model, scratch):
+    """The tools alternate, and each round of trtdiff has an empty home."""
+    rounds = {"trtdiff": [], "Polygraphy": []}
+    for _ in range(ROUNDS):
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        with contextlib.closing(new_bench(folder / "home")) as bench:
+            rounds["trtdiff"].append(with_trtdiff(bench, model))
+        rounds["Polygraphy"].append(with_polygraphy(bench, model, folder))
+    for tool, rows in rounds.items():
+        times = "".join(f"{row[-1]:6.1f} s" for row in rows)
+        print(f"{model.stem:18} {tool:11}", "{:10} {:7} {:11}".format(*rows[0]), times, flush=True)
 
 
 def main():
     if not importlib.util.find_spec("onnx_graphsurgeon"):
         sys.exit("Polygraphy needs onnx-graphsurgeon to reduce a model. Install it first.")
-    print(f"{'model':18} {'tool':11} {'nodes left':>10} {'builds':>7} {'to confirm':>11} {'time':>8}")
+    print(f"{'model':18} {'tool':11} {'nodes left':>10} {'builds':>7} {'to confirm':>11} {'times':>8}")
     with tempfile.TemporaryDirectory() as scratch:
-        bench, models = Bench(Path(scratch, "home"), provide("venv")), [CASES / "builds" / "buried-attention.onnx"]
+        models = [CASES / "builds" / "buried-attention.onnx"]
         if "--large" in sys.argv:
             models.append(sprawling(Path(scratch, "sprawling.onnx")))
-        try:
-            for model in models:
-                folder = Path(tempfile.mkdtemp(dir=scratch))
-                rows = {"trtdiff": with_trtdiff(bench, model), "Polygraphy": with_polygraphy(bench, model, folder)}
-                for tool, (nodes, builds, more, seconds) in rows.items():
-                    print(f"{model.stem:18} {tool:11} {nodes:10} {builds:7} {more:11} {seconds:6.1f} s")
-        finally:
-            bench.close()
+        for model in models:
+            measure(lambda path: Bench(path, provide("venv")), model, scratch)
 
 
 if __name__ == "__main__":
