@@ -47,12 +47,18 @@ class Reduction:
         self.graph = self.cutter.graph
         cause = self.fault.judgement.explanation
         located = [index for name in suspects for index in self.graph.named_in(name)]
-        self.named = located or self.graph.named_in(cause.node if cause else None)
+        self.named = located or self._hinted_by(cause.node if cause else None)
         self.start = [index for index in self.graph.varying if not located or index <= max(located)]
         self.notes: list[str] = []
         self.rows: dict[str, dict[str, str]] = {}
         self._parts: dict[frozenset[int], Part] = {}
         self._public: dict[frozenset[int], Part] = {}
+
+    def _hinted_by(self, text: str | None) -> list[int]:
+        """A fused region is named by its two ends, which say nothing if most of the model may lie between them."""
+        named = self.graph.named_in(text)
+        is_narrow = len(named) == 2 and 2 * (named[1] - named[0]) < len(self.graph.nodes)
+        return named if is_narrow or "..." not in (text or "") else []
 
     def smallest_part(self) -> Part | None:
         """Return the smallest part that fails on a fresh build as well, and not on a good runner."""

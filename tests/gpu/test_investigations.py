@@ -30,7 +30,8 @@ def answer(bench, *arguments):
 
 
 def test_locate_names_the_grid_sample(gpu_bench, wrong):
-    assert answer(gpu_bench, "locate", wrong)["nodes"] == ["sample"]
+    found = answer(gpu_bench, "locate", wrong)
+    assert found["nodes"] == ["sample"] and found["builds"] <= 2
 
 
 def test_reduce_keeps_only_the_grid_sample(gpu_bench, wrong, tmp_path):
