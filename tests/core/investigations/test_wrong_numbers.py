@@ -4,6 +4,8 @@ import numpy as np
 import onnx
 import pytest
 
+from core.comparisons import changes
+from core.records import View
 from tests.paths import CASES
 from tests.rigs.investigations import FAULTY, chain, investigate, open_faulty_bench
 
@@ -56,4 +58,6 @@ def test_a_fault_that_vanishes_when_a_tensor_is_exposed_is_a_finding_and_then_a_
 
 def test_nan_is_traced_to_where_it_first_appears(faulty, tmp_path):
     judged = faulty.compare(chain(tmp_path / "nan.onnx", "Sin", "Softsign", "Exp", "Cos"), runners=[FAULTY])
+    # The search follows the view that it was started from. In the saved one, this cell is not bad.
+    changes.set_view(faulty.home, judged.comparison.id, View(reference=judged.bad_cells[0].number))
     assert investigate(faulty, judged, "locate").nodes == ("Softsign1",)
