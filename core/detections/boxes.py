@@ -83,11 +83,12 @@ def survivors(rows: Detections, iou_limit: float) -> Mask:
     """
     alive = np.ones(len(rows), bool)
     shapes, overlap = (rows.xyxy, iou) if rows.corners is None else (rows.corners, gaussian_overlap)
-    for label in np.unique(rows.labels):
-        waiting = np.flatnonzero(rows.labels == label)
-        while len(waiting) > 1:
-            best, rest = waiting[0], waiting[1:]
-            beaten = overlap(shapes[best], shapes[rest]) > iou_limit
-            alive[rest[beaten]] = False
-            waiting = rest[~beaten]
+    waiting = np.argsort(rows.labels, kind="stable")
+    # In each round, the best waiting row of every class takes its turn.
+    while len(waiting) > 1:
+        is_best = np.concatenate([[True], np.diff(rows.labels[waiting]) != 0])
+        best, rest = waiting[is_best][is_best.cumsum() - 1][~is_best], waiting[~is_best]
+        beaten = overlap(shapes[best], shapes[rest]) > iou_limit
+        alive[rest[beaten]] = False
+        waiting = rest[~beaten]
     return alive

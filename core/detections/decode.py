@@ -71,10 +71,12 @@ class Undecodable(Exception):
 
 def decode(decoder: Decoder, outputs: Outputs, batch: int, size: Size) -> list[Detections]:
     """Return the rows of each position of the batch, best first. Rows with a non-finite score or box are left out."""
-    _check_shapes(decoder, outputs, batch)
+    # A stored output is opened at each look-up.
+    opened = {name: np.asarray(outputs[name]) for name in outputs}
+    _check_shapes(decoder, opened, batch)
     columns = decoder.columns
     with np.errstate(all="ignore"):
-        pictures = [_decode_picture(columns, *_tables(columns, outputs, position), size) for position in range(batch)]
+        pictures = [_decode_picture(columns, *_tables(columns, opened, position), size) for position in range(batch)]
     if decoder.extras:
         return [replace(rows, source=Source(decoder.extras, outputs, at)) for at, rows in enumerate(pictures)]
     return pictures
@@ -155,7 +157,11 @@ def _decode_picture(columns: Columns, tables: Tables, places: Integers, size: Si
     if columns.angle is not None:
         corners = corners_of(xyxy, np.asarray(tables[columns.output][:, columns.angle], np.float64))
         xyxy, corners = enclosing(corners), np.clip(corners, -_MAX_MAGNITUDE, _MAX_MAGNITUDE)
-    scores = _scores(columns, tables[columns.score_output or columns.output])
+    table = tables[columns.score_output or columns.output]
+    if columns.nms_iou and columns.activation == "none" and columns.label is None and not columns.every_class:
+        kept = _may_matter(columns, table, xyxy)
+        table, xyxy, places, corners = table[kept], xyxy[kept], places[kept], None if corners is None else corners[kept]
+    scores = _scores(columns, table)
     unreadable = np.isnan(scores).any(axis=1) | np.isnan(xyxy).any(axis=1)
     if columns.label is not None:
         unreadable |= np.isnan(tables[columns.label_output or columns.output][:, columns.label])
@@ -186,6 +192,20 @@ def _decode_picture(columns: Columns, tables: Tables, places: Integers, size: Si
         graph_picks_class=columns.graph_picks_class,
         unreadable=int(unreadable.sum()),
     )
+
+
+def _may_matter(columns: Columns, table: np.ndarray, xyxy: Floats) -> Mask:
+    """Rule out the finite rows of a raw head that score below the floor, but for their best. They are nearly all."""
+    classes = table[:, slice(*columns.classes)] if columns.classes else np.ones((len(table), 1))
+    if not classes.size:
+        return np.ones(len(table), bool)
+    factor = 1.0 if columns.score is None else np.asarray(table[:, columns.score], np.float64)
+    ends = np.array([classes.min(axis=1), classes.max(axis=1)], np.float64) * factor
+    best = ends.max(axis=0)
+    is_low = (best < SCORE_FLOOR) & np.isfinite(ends).all(axis=0) & np.isfinite(xyxy).all(axis=1)
+    is_low[np.where(is_low, best, -np.inf).argmax()] = False
+    kept: Mask = ~is_low
+    return kept
 
 
 def _boxes(columns: Columns, table: np.ndarray, size: Size) -> Floats:

@@ -14,7 +14,7 @@ from core.detections.following import linked_rows, may_have_other_values
 from core.detections.judge import DetectionReport, judge_detections
 from core.detections.pairs import pair_up
 from core.detections.records import Pair
-from core.judge.frames import Frames, Inference, Key, decode_run
+from core.judge.frames import Frames, Inference, Key, decode_run, is_same_run
 from core.judge.opinions import Opinions
 from core.judge.task import Task, Tolerances
 from core.tensors.chunks import Array
@@ -38,7 +38,7 @@ def check_detections(
         found.add("inconclusive", f"The reference's outputs do not fit the layout. {error}")
         return None, []
     try:
-        actual = decode_run(candidate, task)
+        actual = expected if expected and is_same_run(candidate, reference) else decode_run(candidate, task)
         _check_sizes(candidate, reference, decoder)
     except Undecodable as error:
         found.add("wrong" if expected else "inconclusive", str(error), "gives the wrong shape")

@@ -36,6 +36,10 @@ class LazyOutputs(Mapping[str, Array]):
     def __len__(self) -> int:
         return len(self._files)
 
+    def __eq__(self, other: object) -> bool:
+        """Outputs are equal if they are the same files, which need not be read for that."""
+        return isinstance(other, LazyOutputs) and (self._files, self._load) == (other._files, other._load)
+
 
 class Part(NamedTuple):
     """One picture's share of an output."""
@@ -91,6 +95,12 @@ def split_output(run: Sequence[Inference], task: Task, name: str) -> Frames[Part
         else:
             frames.add(tuple(samples), Part(outputs, name, None, padding, samples))
     return frames
+
+
+def is_same_run(first: Sequence[Inference], second: Sequence[Inference]) -> bool:
+    """Whether two runs have the very same stored outputs."""
+    are_stored = all(isinstance(batch.outputs, LazyOutputs) for batch in (*first, *second))
+    return are_stored and list(first) == list(second)
 
 
 def decode_run(run: Sequence[Inference], task: Task) -> Frames[Detections]:

@@ -1,5 +1,6 @@
 """Hands a stored cell's outputs to the judge."""
 
+from collections import deque
 from dataclasses import replace
 
 from core.detections import tolerances as detection_tolerances
@@ -7,7 +8,7 @@ from core.detections.decode import Decoder
 from core.flags.precision import FINEST_FIRST
 from core.inputs.recipes import picture_input
 from core.judge.frames import Frames, Inference, LazyOutputs, Part, split_output
-from core.judge.outputs import judge_outputs
+from core.judge.outputs import Assessment, judge_outputs
 from core.judge.task import Task, Tolerances
 from core.models.info import Precision
 from core.records import DEFAULT_THRESHOLD, Cell, Comparison
@@ -21,6 +22,9 @@ from core.verdicts.samples import padding_of, sample_name
 OTHER_PREPROCESSING = (
     "This holds if the other machine prepared the pictures as trtdiff did. To be sure, give its input tensor instead."
 )
+
+_recent: deque[tuple[object, Assessment]] = deque(maxlen=4)
+"""Cells often have the very same outputs, as an `ort` cell has the reference's. Those are judged once."""
 
 
 def precision_of(comparison: Comparison, *cells: Cell | None) -> Precision:
@@ -100,7 +104,11 @@ def judge_stored(
 ) -> Judgement:
     """Judge a cell that has outputs. `reference` is None where there is no reference with outputs."""
     task = whole_task(files, comparison, decoder)
-    found = judge_outputs(stored_run(files, cell), stored_run(files, reference), task, tolerances, no_reference)
+    question = files, cell.batches, reference and reference.batches, task, tolerances, no_reference
+    found = next((answer for asked, answer in tuple(_recent) if asked == question), None)
+    if found is None:
+        found = judge_outputs(stored_run(files, cell), stored_run(files, reference), task, tolerances, no_reference)
+        _recent.append((question, found))
     notes = [*found.notes, *(_idle_options(comparison, decoder) if cell.role != "reference" else ())]
     if found.verdict == "wrong" and cell.role == "imported" and comparison.inputs.pictures:
         notes.append(OTHER_PREPROCESSING)
