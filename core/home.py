@@ -122,7 +122,7 @@ def leaves_no_orphans(work: Callable[Concatenate[Home, P], T]) -> Callable[Conca
                     named = named_anywhere(connection)
                     for path, stored_at in added.items():
                         with suppress(FileNotFoundError):
-                            if path.name not in named and path.stat().st_mtime_ns == stored_at:
+                            if path.stem not in named and path.stat().st_mtime_ns == stored_at:
                                 path.unlink()
             raise
         finally:

@@ -49,6 +49,7 @@ else:
     np = LazyNumpy()
 Json = Dict[str, Any]
 
+PIXELS = ".pixels"
 EVENT_MARK = "@trtdiff "
 MODULES = {"tensorrt": "tensorrt", "rtx": "tensorrt_rtx", "ort": "onnxruntime"}
 LEVELS = {"INTERNAL_ERROR": "F", "ERROR": "E", "WARNING": "W", "INFO": "I", "VERBOSE": "V"}
@@ -686,10 +687,28 @@ class Session:
         return times[WARM_UP_RUNS:]
 
 
+def look_up(pixels: Array, levels: Array) -> Array:
+    """Make a picture's tensor from its 8-bit pixels. `levels` has the same axes, and then one for the 256 values."""
+    tensor = np.empty(pixels.shape, levels.dtype)
+    for channel in np.ndindex(*levels.shape[:-1]):
+        part = tuple(at if levels.shape[axis] > 1 else slice(None) for axis, at in enumerate(channel))
+        # In strips, the indices stay in the processor's cache. Any other mode would copy the output.
+        for strip, out in zip(*(np.array_split(array[part], 8, axis=-2) for array in (pixels, tensor))):
+            levels[channel].take(strip, out=out, mode="clip")
+    return tensor
+
+
+def load_input(path: Path | str) -> Array:
+    """Read an .npy file, or a file that has the pixels and levels of a picture as two such arrays in a row."""
+    with Path(path).open("rb") as file:
+        array: Array = np.load(file)
+        return look_up(array, np.load(file)) if Path(path).suffix == PIXELS else array
+
+
 def run_batches(job: Json, journal: Journal, infer: Callable[[dict[str, Array]], dict[str, Array]]) -> None:
     journal.stage("run")
     for index, files in enumerate(job["batches"]):
-        journal.save_outputs(index, infer({name: np.load(file) for name, file in files.items()}))
+        journal.save_outputs(index, infer({name: load_input(file) for name, file in files.items()}))
         journal.event("progress", phase="Running", fraction=round((index + 1) / len(job["batches"]), 3))
 
 
@@ -763,7 +782,7 @@ def run_onnxruntime(ort: Any, job: Json, journal: Journal) -> None:
 
     def wrap(array: Array, onnx_type: str) -> Any:
         if onnx_type not in ORT_NARROW_TYPES:
-            return ort.OrtValue.ortvalue_from_numpy(np.array(array, ORT_FLOAT_TYPES.get(onnx_type), order="C"))
+            return ort.OrtValue.ortvalue_from_numpy(np.asarray(array, ORT_FLOAT_TYPES.get(onnx_type), order="C"))
         dtype, number = ORT_NARROW_TYPES[onnx_type]
         return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(encode(array, dtype).reshape(array.shape), number)
 

@@ -61,7 +61,7 @@ def space_for(home: Home, model: ModelInfo, recipe: Recipe, pictures: int) -> Sp
     batch = declared[0] if len(declared) == 4 and isinstance(declared[0], int) and declared[0] > 0 else 1
     return Space(
         pictures,
-        _bytes_of(target, recipe.shape),
+        _bytes_of(target, recipe.shape) if home.files.shared else math.prod(recipe.shape),
         sum(_bytes_of(info, info.shape or ()) for info in model.outputs) // batch,
         shutil.disk_usage(home.files.folder).free,
     )

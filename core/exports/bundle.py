@@ -89,7 +89,8 @@ def add_reproducer(contents: Contents, packer: Packer) -> None:
     for name, source in reproducer_imports().items():
         packer.add_file(f"judge/{name}", source)
     for name, sha in contents.files.items():
-        packer.add_file(name, contents.home.files.path(sha))
+        with contents.home.files.borrowed(sha) as path:
+            packer.add_file(name, path)
 
 
 def _readme(contents: Contents) -> str:

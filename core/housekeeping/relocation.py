@@ -43,7 +43,8 @@ def _copy_files(home: Home) -> int:
         return 0
     missing = home.files.local_listing().keys() - shared.listing().keys()
     for sha in missing:
-        shared.put(sha, home.files.path(sha))
+        with home.files.borrowed(sha) as path:
+            shared.put(sha, path)
     return len(missing)
 
 

@@ -8,6 +8,10 @@ from PIL import Image
 
 from core.inputs.arrays import Array, integer_range, is_integer, rounded_to
 from core.inputs.recipes import Recipe
+from core.store.pixels import Pixels
+
+_ROWS_AT_ONCE = 16
+"""So few that they stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -34,19 +38,27 @@ def canvas(image: Image.Image, recipe: Recipe) -> Image.Image:
 
 def to_tensor(image: Image.Image, recipe: Recipe) -> Array:
     """Make one picture's tensor, of the shape `recipe.shape`."""
-    pixels = np.atleast_3d(np.asarray(canvas(image, recipe), np.float32))
+    return to_pixels(image, recipe).tensor()
+
+
+def to_pixels(image: Image.Image, recipe: Recipe) -> Pixels:
+    """Arrange a picture's pixels as its tensor, and say which value each of them stands for."""
+    pixels = np.atleast_3d(np.asarray(canvas(image, recipe)))
     mean, std = np.array(recipe.mean, np.float32), np.array(recipe.std, np.float32)
     if recipe.channels == "gray":
-        mean, std = mean.mean(), std.mean()
+        mean, std = mean.mean(keepdims=True), std.mean(keepdims=True)
     elif recipe.channels == "bgr":
         pixels = pixels[..., ::-1]
     # Everyone divides by 255, and in float32 that is not the same as multiplying by 1/255.
-    values = (pixels / np.float32(1 / recipe.scale) - mean) / std
+    levels = (np.arange(256, dtype=np.float32) / np.float32(1 / recipe.scale) - mean[:, None]) / std[:, None]
     if is_integer(recipe.dtype):
-        values = np.rint(values).clip(*integer_range(recipe.dtype))
+        levels = np.rint(levels).clip(*integer_range(recipe.dtype))
     if recipe.layout.endswith("CHW"):
-        values = values.transpose(2, 0, 1)
-    return rounded_to(values, recipe.dtype).reshape(recipe.shape)
+        pixels = pixels.transpose(2, 0, 1)
+    return Pixels(
+        np.ascontiguousarray(pixels).reshape(recipe.shape),
+        rounded_to(levels, recipe.dtype).reshape(*(-1 if axis == "C" else 1 for axis in recipe.layout), 256),
+    )
 
 
 def to_picture(xyxy: ArrayLike, recipe: Recipe, picture_size: tuple[int, int]) -> Array:
@@ -82,16 +94,28 @@ def _place(recipe: Recipe, picture_size: tuple[int, int]) -> _Placement:
 
 def _opencv_bilinear(pixels: Array, width: int, height: int) -> Array:
     """Resize as cv2.INTER_LINEAR does, in its 11-bit fixed point. Pillow has no bilinear without antialiasing."""
+    if pixels.shape[:2] == (height, width):
+        return pixels
     left, right, left_weight, right_weight = _neighbours(pixels.shape[1], width)
     above, below, above_weight, below_weight = _neighbours(pixels.shape[0], height)
+    used, place = np.unique(np.concatenate([above, below]), return_inverse=True)
+    # NumPy is slow on a last axis of three, so a row's channels lie side by side.
+    rows = pixels[used].reshape(len(used), -1)
 
-    def blend(rows: Array, weight: Array) -> Array:
-        across = rows[:, left] * left_weight[:, None] + rows[:, right] * right_weight[:, None]
-        weighted: Array = ((across >> 4) * weight[:, None, None]) >> 16
+    def weighted_columns(columns: Array, weight: Array) -> Array:
+        weighted: Array = rows.take((3 * columns[:, None] + np.arange(3)).ravel(), axis=1) * weight.repeat(3)
         return weighted
 
-    quarters = blend(pixels[above], above_weight) + blend(pixels[below], below_weight)
-    return np.asarray((quarters + 2) >> 2, np.uint8)
+    across = weighted_columns(left, left_weight)
+    across += weighted_columns(right, right_weight)
+    across >>= 4
+    resized = np.empty((height, width * 3), np.uint8)
+    for start in range(0, height, _ROWS_AT_ONCE):
+        part = slice(start, start + _ROWS_AT_ONCE)
+        upper = across[place[:height][part]] * above_weight[part, None] >> 16
+        lower = across[place[height:][part]] * below_weight[part, None] >> 16
+        resized[part] = (upper + lower + 2) >> 2
+    return resized.reshape(height, width, 3)
 
 
 def _neighbours(length: int, new_length: int) -> tuple[Array, Array, Array, Array]:

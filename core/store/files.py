@@ -1,4 +1,7 @@
-"""Files named by their SHA-256. They are written atomically, and checked against their names before they are used."""
+"""Files named by their SHA-256. They are written atomically, and checked against their names before they are used.
+
+A picture's tensor may be kept as HASH.pixels instead, where HASH is still that of its .npy file.
+"""
 
 import contextlib
 import errno
@@ -8,7 +11,7 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,7 +21,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.errors import NotFound
+from core.store.pixels import Pixels, is_sealed
 from core.store.shared import OWNER, SharedFiles, Stored
+from runners.worker import PIXELS, load_input
 
 HASH = re.compile(r"[0-9a-f]{64}")
 ABSENT = "0" * 64
@@ -51,6 +56,22 @@ def save_array(path: Path, array: NDArray[Any]) -> None:
         np.save(SimpleNamespace(write=file.write), np.asarray(array, order="C"))
 
 
+def _hash_array(array: NDArray[Any]) -> str:
+    """Return the hash of the .npy file that would hold this array."""
+    hashed, array = hashlib.sha256(), np.asarray(array, order="C")
+    header = np.lib.format.header_data_from_array_1_0(array)
+    np.lib.format.write_array_header_1_0(SimpleNamespace(write=hashed.update), header)
+    hashed.update(array.data)
+    return hashed.hexdigest()
+
+
+def _link(source: Path, target: Path) -> Path:
+    with contextlib.suppress(OSError):
+        target.hardlink_to(source)
+        return target
+    return shutil.copyfile(source, target)
+
+
 def _state_of(path: Path) -> tuple[int, int, int]:
     status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns
@@ -63,12 +84,18 @@ class Files:
         self.folder = folder
         self.shared = SharedFiles(url) if url else None
         self.location = self.shared.location if self.shared else str(folder)
-        self._checked: dict[str, tuple[tuple[int, int, int], bool]] = {}
+        self._checked: dict[Path, tuple[tuple[int, int, int], bool]] = {}
 
     def _local(self, sha: str) -> Path:
         if not HASH.fullmatch(sha):
             raise NotFound(f"{sha!r} does not name a stored file.")
         return self.folder / sha[:2] / sha
+
+    def _pixels(self, sha: str) -> Path:
+        return self._local(sha).with_suffix(PIXELS)
+
+    def _local_copies(self, sha: str) -> list[Path]:
+        return [path for path in (self._local(sha), self._pixels(sha)) if path.exists()]
 
     @contextlib.contextmanager
     def _partial(self) -> Iterator[Path]:
@@ -78,8 +105,7 @@ class Files:
         finally:
             path.unlink(missing_ok=True)
 
-    def _commit(self, partial: Path, sha: str) -> None:
-        target = self._local(sha)
+    def _commit(self, partial: Path, target: Path) -> None:
         target.parent.mkdir(exist_ok=True)
         with partial.open("rb") as file:
             os.fsync(file.fileno())
@@ -87,38 +113,41 @@ class Files:
         os.utime(partial)
         partial.replace(target)
 
-    def _has_whole_copy(self, sha: str, *, read_again: bool = False) -> bool:
+    def _is_intact(self, path: Path, *, read_again: bool = False) -> bool:
         """A process hashes each local file once, and again only when its size or time has changed."""
         try:
-            state = _state_of(self._local(sha))
-            known_state, is_whole = self._checked.get(sha, (None, False))
+            state = _state_of(path)
+            known_state, is_whole = self._checked.get(path, (None, False))
             if read_again or state != known_state:
-                is_whole = hash_file(self._local(sha)) == sha
+                is_whole = is_sealed(path) if path.suffix == PIXELS else hash_file(path) == path.name
         except FileNotFoundError:
             return False
         if len(self._checked) > MAX_REMEMBERED:
             self._checked.clear()
-        self._checked[sha] = state, is_whole
+        self._checked[path] = state, is_whole
         return is_whole
 
-    def put(self, path: Path, *, move: bool = False) -> str:
-        """Store a file and return its hash. It replaces a damaged copy. With `move`, the original may be gone."""
-        sha = hash_file(path)
-        local, added, is_new = self._local(sha), new_files.get({}), False
+    def _keep(self, local: Path, write: Callable[[Path], object]) -> None:
+        added, is_new = new_files.get({}), False
         try:
             is_new = added.get(local) == local.stat().st_mtime_ns
             # Mark it as just used, so that housekeeping does not remove it before its row is written.
             os.utime(local, ns=(time.time_ns(),) * 2)
         except FileNotFoundError:
             is_new = True
-        if not self._has_whole_copy(sha, read_again=True):
+        if not self._is_intact(local, read_again=True):
             with self._partial() as partial:
-                (shutil.move if move and not path.is_symlink() else shutil.copyfile)(path, partial)
-                self._commit(partial, sha)
+                write(partial)
+                self._commit(partial, local)
         if is_new:
             added[local] = local.stat().st_mtime_ns
+
+    def put(self, path: Path, *, move: bool = False) -> str:
+        """Store a file and return its hash. It replaces a damaged copy. With `move`, the original may be gone."""
+        sha, transfer = hash_file(path), shutil.move if move and not path.is_symlink() else shutil.copyfile
+        self._keep(self._local(sha), lambda partial: transfer(path, partial))
         if self.shared:
-            self.shared.put(sha, local)
+            self.shared.put(sha, self._local(sha))
         return sha
 
     def put_stream(self, source: IO[bytes]) -> str:
@@ -132,31 +161,56 @@ class Files:
             save_array(partial, array)
             return self.put(partial, move=True)
 
+    def put_pixels(self, pixels: Pixels) -> str:
+        """Store a picture's tensor in less space. Shared files are always kept in full."""
+        tensor = pixels.tensor()
+        if self.shared or self._local(sha := _hash_array(tensor)).exists():
+            return self.put_array(tensor)
+        self._keep(self._pixels(sha), lambda partial: pixels.save(partial, sha))
+        return sha
+
     def has_array(self, array: NDArray[Any]) -> bool:
-        hashed = hashlib.sha256()
-        np.save(SimpleNamespace(write=hashed.update), np.asarray(array, order="C"))
-        return self.has(hashed.hexdigest())
+        return self.has(_hash_array(array))
 
     def has(self, sha: str) -> bool:
         """Whether there is a file of this name. It is not read."""
-        return self._local(sha).exists() or bool(self.shared and self.shared.has(sha))
+        return bool(self._local_copies(sha) or (self.shared and self.shared.has(sha)))
 
     def is_whole(self, sha: str) -> bool:
         if not self.has(sha):
             return False
         try:
-            self.path(sha)
+            self.input_path(sha)
         except Damaged:
             return False
         return True
 
     def path(self, sha: str) -> Path:
-        """Return where the file can be read on this host. Raises Damaged."""
-        if not self._has_whole_copy(sha):
+        """Return where the file can be read on this host. Pixels are written out in full for good. Raises Damaged."""
+        if not self._is_intact(local := self._local(sha)):
             with self._partial() as partial:
-                self._download(sha, partial)
-                self._commit(partial, sha)
-        return self._local(sha)
+                self._fetch(sha, partial)
+                self._commit(partial, local)
+        return local
+
+    def input_path(self, sha: str) -> Path:
+        """Like `path`, but for `load_input`, which also reads pixels."""
+        return pixels if self._is_intact(pixels := self._pixels(sha)) else self.path(sha)
+
+    @contextlib.contextmanager
+    def borrowed(self, sha: str) -> Iterator[Path]:
+        """Like `path`, but pixels are written out only for now."""
+        with self._partial() as partial:
+            yield partial if self._unpack(sha, partial) else self.path(sha)
+
+    def _unpack(self, sha: str, target: Path) -> bool:
+        if is_packed := self._is_intact(pixels := self._pixels(sha), read_again=True):
+            save_array(target, load_input(pixels))
+        return is_packed
+
+    def _fetch(self, sha: str, target: Path) -> None:
+        if not (self._unpack(sha, target) and hash_file(target) == sha):
+            self._download(sha, target)
 
     def _download(self, sha: str, target: Path) -> None:
         if sha == ABSENT:
@@ -170,13 +224,13 @@ class Files:
         with contextlib.suppress(OSError):
             (self.folder / "damaged").mkdir(exist_ok=True)
             (self.folder / "damaged" / sha).touch()
-        raise Damaged(sha, "damaged" if is_shared or self._local(sha).exists() else "missing")
+        raise Damaged(sha, "damaged" if is_shared or self._local_copies(sha) else "missing")
 
     def verified(self, sha: str, scratch: Path) -> Path:
         """Read a file anew, and return a whole copy. A download goes to `scratch`, and not into this host's cache."""
-        if self._has_whole_copy(sha, read_again=True):
+        if self._is_intact(self._local(sha), read_again=True):
             return self._local(sha)
-        self._download(sha, scratch / "download")
+        self._fetch(sha, scratch / "download")
         return scratch / "download"
 
     def check(self, sha: str, scratch: Path) -> None:
@@ -196,25 +250,29 @@ class Files:
             (self.folder / "damaged" / sha).unlink()
 
     def array(self, sha: str) -> NDArray[Any]:
-        """Map a stored tensor into memory, read-only."""
-        array: NDArray[Any] = np.load(self.path(sha), mmap_mode="r")
+        """Return a stored tensor, for reading only. An .npy file is mapped into memory."""
+        path = self.input_path(sha)
+        array: NDArray[Any] = load_input(path) if path.suffix == PIXELS else np.load(path, mmap_mode="r")
         return array
 
     def place(self, sha: str, target: Path) -> Path:
         """Make a stored file appear under another name, without copying where the disk allows."""
-        source = self.path(sha)
         target.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(OSError):
-            target.hardlink_to(source)
-            return target
-        return shutil.copyfile(source, target)
+        return target if self._unpack(sha, target) else _link(self.path(sha), target)
+
+    def place_input(self, sha: str, target: Path) -> Path:
+        """Like `place`, but for `load_input`. Pixels stay pixels, and the returned path then has their suffix."""
+        source = self.input_path(sha)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        return _link(source, target.with_suffix(PIXELS) if source.suffix == PIXELS else target)
 
     def local_listing(self) -> dict[str, Stored]:
-        found = {}
+        found: dict[str, Stored] = {}
         for path in self.folder.glob("??/*"):
             with contextlib.suppress(FileNotFoundError):
-                status = path.stat()
-                found[path.name] = Stored(status.st_size, status.st_mtime)
+                status, name = path.stat(), path.name.removesuffix(PIXELS)
+                other = found.get(name, Stored(0, 0))
+                found[name] = Stored(other.size_bytes + status.st_size, max(other.used_at, status.st_mtime))
         return {name: stored for name, stored in found.items() if HASH.fullmatch(name)}
 
     def listing(self) -> dict[str, Stored]:
@@ -226,7 +284,8 @@ class Files:
     def remove(self, sha: str, *, unused_since: float) -> bool:
         """Remove a file everywhere, unless someone has stored it again after that time."""
         with contextlib.suppress(FileNotFoundError):
-            if (self.shared.used_at(sha) if self.shared else self._local(sha).stat().st_mtime) > unused_since:
+            times = [self.shared.used_at(sha)] if self.shared else [p.stat().st_mtime for p in self._local_copies(sha)]
+            if any(used_at > unused_since for used_at in times):
                 return False
         if self.shared:
             self.shared.remove(sha)
@@ -234,7 +293,8 @@ class Files:
         return True
 
     def remove_local(self, sha: str) -> None:
-        self._local(sha).unlink(missing_ok=True)
+        for path in self._local_copies(sha):
+            path.unlink(missing_ok=True)
         self.clear_suspicion(sha)
 
     def owner(self) -> str | None:

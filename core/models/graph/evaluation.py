@@ -20,6 +20,7 @@ from core.models.graph.precision import widen
 from core.models.graph.repairs.node_by_node import NodeByNode
 from core.models.graph.repairs.repairing import repair
 from core.models.ranges import Sample
+from runners.worker import load_input
 
 Array = npt.NDArray[Any]
 
@@ -35,7 +36,7 @@ def load_sample(model: ir.Model, sample: Sample) -> dict[str, Array]:
         raise Refused(
             f"The model needs a value for its input {missing[0]}, but got only: {', '.join(sample) or 'none'}."
         )
-    return {name_of(v): _filling(np.load(sample[name_of(v)], allow_pickle=False), v) for v in model.graph.inputs}
+    return {name_of(v): _filling(load_input(sample[name_of(v)]), v) for v in model.graph.inputs}
 
 
 def _filling(array: Array, value: ir.Value) -> Array:

@@ -197,16 +197,16 @@ def test_work_that_fills_the_disk_names_the_cause_and_leaves_no_orphans(small_di
 
 def test_the_space_that_pictures_need_is_said_and_checked_before_the_start(small_disk, tmp_path, caplog):
     home, recipe = Home(small_disk / "home"), Recipe(width=640, height=640)
-    pictures = store_pictures(home, [noise_picture(tmp_path, seed) for seed in range(9)])
+    pictures = store_pictures(home, [noise_picture(tmp_path, seed) for seed in range(18)])
     assert (
-        "100 pictures will need at least 774 MB on disk (7.74 MB each)" in space_for(home, YOLO, recipe, 100).sentence
+        "100 pictures will need at least 405 MB on disk (4.05 MB each)" in space_for(home, YOLO, recipe, 100).sentence
     )
 
-    with pytest.raises(Refused, match=r"No space left.*9 pictures will need at least 70 MB"):
+    with pytest.raises(Refused, match=r"No space left.*18 pictures will need at least 73 MB"):
         picture_samples(home, YOLO, recipe, pictures, {})
     assert len(home.files.listing()) == len(pictures)
-    picture_samples(home, YOLO, recipe, pictures[:2], {})
-    assert "2 pictures will need" in caplog.text
+    picture_samples(home, YOLO, recipe, pictures[:3], {})
+    assert "3 pictures will need" in caplog.text
     with (small_disk / "ballast").open("wb") as ballast:
         os.posix_fallocate(ballast.fileno(), 0, shutil.disk_usage(small_disk).free - 6_000_000)
-    assert len(picture_samples(home, YOLO, recipe, pictures[:2], {})) == 2, "They are stored already."
+    assert len(picture_samples(home, YOLO, recipe, pictures[:3], {})) == 3, "They are stored already."

@@ -21,6 +21,7 @@ from core.models.graph import files
 from core.models.graph.editing import constant_of, name_of, reads
 from core.models.graph.repairs.versions import RUNTIME_DOMAINS, newest_ir_version, newest_opset, opset_of, schema_of
 from core.models.ranges import Sample
+from runners.worker import load_input
 
 Values = dict[str, Any]
 Step = Callable[[Values], Sequence[Any]]
@@ -33,7 +34,7 @@ def run_file(path: Path, batches: Sequence[Sample], out: Path) -> tuple[list[str
     runner = NodeByNode(model)
     for index, batch in enumerate(batches):
         (out / str(index)).mkdir(parents=True)
-        for at, array in enumerate(runner.run({name: np.load(file) for name, file in batch.items()})):
+        for at, array in enumerate(runner.run({name: load_input(file) for name, file in batch.items()})):
             np.save(out / str(index) / f"{at}.npy", array)
     return [name_of(value) for value in model.graph.outputs], sorted(runner.evaluated)
 
