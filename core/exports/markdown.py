@@ -8,7 +8,7 @@ from core.exports.commands import one_line
 # An index such as [0, 285] is one word.
 _WORDS = re.compile(r"\[[\d:]+(?:, [\d:]+)+\]\S*|\S+")
 _WORD = re.compile(r"([(“]*)(.*?)([)”.,;:]*)")
-_PLAIN = re.compile(r"(?!www\.|gh-\d|-.)(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[.,%'’×≈→·…/–=?✓✗◆○⊘+-])*|!", re.IGNORECASE)
+_PLAIN = re.compile(r"(?!www\.|gh-\d|-\D)(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[.,%'’×±≈→·…/–=?✓✗◆○⊘+-])*|!", re.IGNORECASE)
 _BLOCK_START = re.compile(r"^(\d*)([.)+=-])(?= |$)")
 
 

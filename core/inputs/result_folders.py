@@ -1,5 +1,6 @@
 """Find the outputs and logs in a folder or zip that came back from another machine."""
 
+import glob
 import re
 import zipfile
 from pathlib import Path, PurePosixPath
@@ -36,6 +37,12 @@ def files_in(path: Path, scratch: Path) -> list[Path]:
     """List what may be outputs or logs, in natural order. A zip is unpacked into the new folder `scratch`."""
     files = _walk(path) if path.is_dir() else unpack(path, scratch, keep=_is_wanted)
     return sorted(files, key=natural_order)
+
+
+def matching(pattern: Path, folder: Path = Path()) -> list[Path]:
+    """List the files that a pattern such as *.raw names, in natural order. If there is none, give the pattern back."""
+    found = [] if (folder / pattern).exists() else glob.glob(str(pattern), root_dir=folder)  # noqa: PTH207
+    return sorted(map(Path, found), key=natural_order) or [pattern]
 
 
 def natural_order(path: Path) -> str:

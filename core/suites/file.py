@@ -16,6 +16,7 @@ from core.errors import Refused
 from core.flags.calibration import caches_named_in
 from core.inputs.labels import read_labels
 from core.inputs.recipes import recipe_for
+from core.inputs.result_folders import matching
 from core.records import Comparison, own_tolerance
 from core.suites.records import Budgets, Suite
 from core.user_files import read_text
@@ -86,11 +87,14 @@ class Entry(StrictRecord, Budgets):
         def optional(path: Path | None) -> Path | None:
             return path and found(path)
 
+        def every(patterns: tuple[Path, ...]) -> list[Path]:
+            return [found(path) for pattern in patterns for path in matching(pattern.expanduser(), folder)]
+
         def named(files: Files) -> list[tuple[str, Path]]:
-            return [(name, found(path)) for name, paths in files.items() for path in paths]
+            return [(name, path) for name, patterns in files.items() for path in every(patterns)]
 
         results = [ResultFile(label, path) for label, path in named(self.result)]
-        model, labels, pictures = optional(self.model), optional(self.labels), list(map(found, self.pictures))
+        model, labels, pictures = optional(self.model), optional(self.labels), every(self.pictures)
         config = None
         if self.nvinfer:
             config, model, pictures, labels = open_nvinfer(found(self.nvinfer), model, pictures, labels)

@@ -83,7 +83,8 @@ def _outputs(old: Side, new: Side, budgets: Budgets, has_reference: bool, betwee
 
     direct = between()
     found = direct.judgement
-    if direct.only_loses and found.detections and budgets.max_lost is not None:
+    # Where the baseline gives NaN, it cannot show what else is wrong with the candidate.
+    if direct.only_loses and found.detections and budgets.max_lost is not None and before.verdict != "nonfinite":
         lost = max(found.detections.lost, _lost(after) - _lost(before))
         within = lost <= budgets.max_lost
         budget = f"{'within' if within else 'past'} the budget of {budgets.max_lost:,}"
@@ -116,6 +117,8 @@ def _both_are_off(old: Side, new: Side, direct: Judgement) -> Ruling:
     if alike and before.cause == after.cause and after.cause in NOT_THE_RELEASE:
         return Ruling("go", f"Both share a fault that the CPU shows too (cause: {after.cause}): {new.does}.")
     both = f"Both are off, and not in the same way: {new.does}, and {old.does}."
+    if before.finding == after.finding:
+        both = f"{new.does}, as {old.name} does. But beside {old.name}, it {direct.finding}."
     if direct.verdict == "inconclusive" or _is_nearer(before, after):
         return Ruling("unknown", f"{both} The candidate may be the better one.")
     return Ruling("no-go", both)

@@ -37,6 +37,15 @@ def test_a_file_from_windows_with_the_command_lines_spellings_is_read(tmp_path):
     assert (fields["tensors"], fields["require_gpu"]) == ([("x", tmp_path / "x.npy")], True)
 
 
+def test_patterns_are_expanded_as_on_the_command_line(tmp_path):
+    (folder := tmp_path / "run [1]").mkdir()
+    files = [folder / "a2.png", folder / "a10.png"]
+    for path in files:
+        path.touch()
+    fields = Entry(pictures="*.png", result={"old": "a*"}).request_fields(folder)
+    assert fields["pictures"] == [result.outputs for result in fields["results"]] == files
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -112,6 +112,25 @@ def test_the_budget_for_lost_detections_covers_nothing_else(home, new, decision)
     assert decided(home, comparison_of(home, HEALTHY, new), max_lost=2).decision == decision
 
 
+def of_two_pictures(home, old, new):
+    first, second = (comparison_of(home, *pair) for pair in zip(old, new, strict=True))
+    cells = [
+        one.replace(result=one.result.replace(batches=(*one.batches, other.batches[0].replace(samples=(1,)))))
+        for one, other in zip(first.cells, second.cells, strict=True)
+    ]
+    return first.replace(cells=tuple(cells), inputs=first.inputs.replace(samples=first.inputs.samples * 2))
+
+
+def test_the_baselines_nan_hides_no_fault_from_the_budget(home):
+    comparison = of_two_pictures(home, (outputs(nan=True), HEALTHY), (outputs(move=range(8)), outputs(lose=[0])))
+    assert decided(home, comparison, max_lost=1).decision == "unknown"
+
+
+def test_faults_that_read_alike_are_told_apart(home):
+    found = decided(home, of_two_pictures(home, (outputs(nan=True), HEALTHY), (outputs(nan=True), outputs(lose=[0]))))
+    assert (found.decision, "beside old, it loses 1" in found.reason) == ("no-go", True), found.reason
+
+
 @pytest.mark.parametrize(
     ("new", "decision"),
     [((15,) * 9, "no-go"), ((11.5,) * 9, "go"), ((5, 25, 15) * 3, "go"), ((), "unknown")],
