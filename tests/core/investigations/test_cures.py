@@ -25,8 +25,8 @@ Logger = Builder
 """
 
 
-def parsed(path, text):
-    onnx.save(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 17]> {text}'), path)
+def parsed(path, text, opset=17):
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> {text}'), path)
     return path
 
 
@@ -42,6 +42,30 @@ def test_a_cure_that_uncovers_the_next_error_gets_that_one_s_cure_too(bench, tmp
     assert (failure.cause, failure.explanation.signature, failure.explanation.node) == ("model", "int32-bias", "bias")
     finding = investigate(bench, judged, "workaround")
     assert ([cure.rewrite for cure in finding.workarounds], finding.builds) == (["bias-folded+asymmetric-as-floats"], 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "cure"),
+    [
+        (
+            """g (uint8[4, 4] x) => (float[2, 4] y) <int64[1] start = {0}, int64[1] end = {2}> {
+                part = Slice(x, start, end)
+                y = Cast<to = 1>(part)
+            }""",
+            "supported-types",
+        ),
+        (
+            """g (float[1, 1, 4, 4] x) => (float[1, 1, 8, 8] y) <float[4] by = {1, 1, 2, 2}> {
+                y = Resize<mode = "linear", antialias = 1>(x, , by)
+            }""",
+            "spelled-out:Resize",
+        ),
+    ],
+    ids=["an operator that refuses a type", "a cure that brings TF32 with its MatMul"],
+)
+def test_a_model_that_the_parser_refuses_is_cured(bench, tmp_path, text, cure):
+    judged = bench.compare(parsed(tmp_path / "refused.onnx", text, opset=18), runners=["rtx-1.7"])
+    assert [found.rewrite for found in investigate(bench, judged, "workaround").workarounds] == [cure]
 
 
 def test_the_batch_that_a_reshape_has_baked_in_is_offered(bench, tmp_path):
