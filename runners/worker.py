@@ -705,10 +705,14 @@ def load_input(path: Path | str) -> Array:
         return look_up(array, np.load(file)) if Path(path).suffix == PIXELS else array
 
 
+def load_feeds(files: dict[str, str]) -> dict[str, Array]:
+    return {name: load_input(file) for name, file in files.items()}
+
+
 def run_batches(job: Json, journal: Journal, infer: Callable[[dict[str, Array]], dict[str, Array]]) -> None:
     journal.stage("run")
     for index, files in enumerate(job["batches"]):
-        journal.save_outputs(index, infer({name: load_input(file) for name, file in files.items()}))
+        journal.save_outputs(index, infer(load_feeds(files)))
         journal.event("progress", phase="Running", fraction=round((index + 1) / len(job["batches"]), 3))
 
 
@@ -762,7 +766,7 @@ def run_tensorrt(trt: Any, job: Json, journal: Journal) -> None:
     run_batches(job, journal, session.infer)
     (journal.result / "layers.json").write_text(session.layers(), encoding="utf-8")
     if job["settings"].get("debug_tensors"):  # Such an engine is not timed, since it is not the one that is deployed.
-        session.record_debug_tensors(journal, {name: np.load(file) for name, file in job["batches"][0].items()})
+        session.record_debug_tensors(journal, load_feeds(job["batches"][0]))
         return
     if job.get("takes_turns"):
         journal.wait_for("may-time", "Waiting to be timed")
