@@ -55,7 +55,7 @@ def test_the_first_triage_and_the_export_and_share_commands_run_as_written(new_b
         assert promise in printed
     for words in all_commands(ROOT / "docs/exports.md", ROOT / "docs/sharing.md"):
         if words[0] != "serve":
-            run(words)
+            run(filled(words, "jetson", "rtx-1.7"))
 
 
 def test_the_readme_shows_the_verdicts_that_its_first_comparison_prints(bench):
@@ -82,7 +82,8 @@ def test_comparisons_of_a_detector_build(bench, tmp_path, page):
 
 
 def test_exact_tensors_and_imported_results_are_read(bench, tmp_path):
-    tensors, raw, pictures = commands_of("docs/inputs.md", "compare")
+    (tensors,) = [words for words in commands_of("docs/inputs.md", "compare") if words[1] == "model.onnx"]
+    _for_a_bundle, raw, pictures, _with_nvinfer = commands_of("docs/devices.md", "compare")
     model = tmp_path / "model.onnx"
 
     shutil.copytree(CASES / "runs", tmp_path, dirs_exist_ok=True)
@@ -102,8 +103,26 @@ def test_exact_tensors_and_imported_results_are_read(bench, tmp_path):
     assert cell_verdicts(bench.json(*pictures, cwd=tmp_path, exit=1)) == {"wrong"}
 
 
+def test_pairs_clips_and_samples_are_read(bench, tmp_path):
+    for folder in "left", "right", "frames":
+        write_scenes(tmp_path / folder, 2)
+    (tmp_path / "sentences").mkdir()
+    for length in 3, 5:
+        np.savez(tmp_path / f"sentences/{length}.npz", x=np.ones((1, length), np.float32))
+    for name, operator, inputs, shape in (
+        ("stereo", "Sub", ["left", "right"], [1, 3, 32, 32]),
+        ("action", "Neg", ["x"], [1, 2, 3, 32, 32]),
+        ("encoder", "Neg", ["x"], [1, "length"]),
+    ):
+        declared = [value(one, T.FLOAT, shape) for one in inputs]
+        save(tmp_path / f"{name}.onnx", [node(operator, inputs, ["y"])], declared, [value("y", T.FLOAT, shape)])
+    commands = [words for words in commands_of("docs/inputs.md", "compare") if words[1] != "model.onnx"]
+    answers = [bench.json(*words, "--runner=ort", cwd=tmp_path, exit=0) for words in commands]
+    assert [(cell_verdicts(answer), answer["synthetic"]) for answer in answers] == [({"match"}, False)] * 3
+
+
 def test_investigations_of_a_crash_and_of_a_script_conclude(bench, tmp_path):
-    bisect, workaround, _locate_needs_a_gpu, reduce, script, bisect_script = commands_of(
+    bisect, workaround, _locate_needs_a_gpu, reduce, _repair, script, bisect_script = commands_of(
         "docs/investigations.md", "investigate", "script"
     )
     crash = bench.compare(CASES / "builds/attention-head64.onnx", runners=["rtx-1.7"]).comparison

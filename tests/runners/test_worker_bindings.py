@@ -172,5 +172,5 @@ def test_a_builder_that_cannot_be_made_is_the_setups_fault(runner, folder, tmp_p
     launcher = VenvLauncher(sys.executable, bindings.environment(folder))
     outcome = run_job(launcher, Job(product="tensorrt", model="model.onnx"), Launch("bindings", tmp_path, ()))
     assert outcome.stage == "setup"
-    assert "nullptr" in outcome.fault
+    assert "could not start its builder" in outcome.fault
     assert outcome.observed.version.startswith(".".join(map(str, runner.release)))

@@ -30,6 +30,8 @@ def test_every_choice_survives_the_trip_to_a_server():
         "rebuild": True,
         "like": "abc",
         "name": "nightly",
+        "reference_cell": "ort",
+        "nvinfer": "[property]\n",
     }
     assert given.keys() == Choices.model_fields.keys()
     request = Request(model=MODEL, **given)

@@ -49,7 +49,7 @@ def test_a_cure_that_uncovers_the_next_error_gets_that_one_s_cure_too(bench, tmp
     [
         (
             """g (uint8[4, 4] x) => (float[2, 4] y) <int64[1] start = {0}, int64[1] end = {2}> {
-                part = Slice(x, start, end)
+                part = Slice(x, start, end, start)
                 y = Cast<to = 1>(part)
             }""",
             "supported-types",

@@ -69,7 +69,7 @@ def decided(home, comparison, **budgets):
         (outputs(nan=True), outputs(nan=True), "go", "Both share a fault"),
         (HEALTHY, outputs(lose=[0]), "no-go", "new loses 1 of 8"),
         (HEALTHY, outputs(nan=True), "no-go", "NaN"),
-        (outputs(lose=[0]), outputs(lose=[1]), "no-go", "not in the same way"),
+        (outputs(lose=[0]), outputs(lose=[1]), "no-go", "But beside old, it loses 1 of 7"),
         (outputs(lose=[0]), outputs(lose=[0, 1]), "no-go", "not in the same way"),
         (outputs(lose=[0]), outputs(nan=True), "no-go", "NaN"),
         (HEALTHY, CRASH, "no-go", "and old runs it"),
