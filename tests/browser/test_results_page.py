@@ -18,7 +18,7 @@ def button(page, name):
 
 
 def test_an_address_restores_the_view_and_a_dialog_stays_behind(page, server, bench):
-    comparison = boxes_comparison(bench.home)
+    comparison, _newer = boxes_comparison(bench.home), boxes_comparison(bench.home)
     page.goto(f"{server.url}/results?id={comparison.id}&view=Environment")
     page.get_by_role("slider").press("ArrowRight")
     expect(page).to_have_url(re.compile("threshold=0.46"))
@@ -49,7 +49,9 @@ def test_an_address_restores_the_view_and_a_dialog_stays_behind(page, server, be
     button(page, "Settings").click()
     expect(page.get_by_role("dialog")).to_be_visible()
     page.go_back()
-    page.get_by_role("link", name="Open").first.click()
+    expect(page.get_by_role("textbox", name="Search")).to_have_value(comparison.id[:8])
+    expect(page.get_by_role("link", name="Open")).to_have_count(1)
+    page.get_by_role("link", name="Open").click()
     expect(page.get_by_role("tab", name="Detections")).to_be_visible()
     expect(page.get_by_role("dialog")).to_have_count(0)
 

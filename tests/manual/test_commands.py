@@ -93,6 +93,7 @@ def test_exact_tensors_and_imported_results_are_read(bench, tmp_path):
     save(model, [node("Neg", ["x"], ["y"])], [value("x", T.FLOAT, [3])], [value("y", T.FLOAT, [3])])
     np.float32([1, 2, 3]).tofile(tmp_path / "x.bin")
     (tmp_path / "orin.json").write_text('[{"name": "y", "dimensions": "3", "values": [-1, -2, -3]}]')
+    (tmp_path / "orin.log").write_text("&&&& PASSED TensorRT.trtexec [TensorRT v100300] # trtexec --onnx=model.onnx\n")
     assert cell_verdicts(bench.json(*raw, cwd=tmp_path, exit=0)) == {"match"}
 
     shutil.copy(DETECTIONS / "fused.onnx", model)
@@ -110,7 +111,7 @@ def test_pairs_clips_and_samples_are_read(bench, tmp_path):
     for length in 3, 5:
         np.savez(tmp_path / f"sentences/{length}.npz", x=np.ones((1, length), np.float32))
     for name, operator, inputs, shape in (
-        ("stereo", "Sub", ["left", "right"], [1, 3, 32, 32]),
+        ("stereo", "Add", ["left", "right"], [1, 3, 32, 32]),
         ("action", "Neg", ["x"], [1, 2, 3, 32, 32]),
         ("encoder", "Neg", ["x"], [1, "length"]),
     ):
