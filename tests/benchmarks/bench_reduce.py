@@ -19,7 +19,7 @@ from runners.launchers import launcher_for
 from tests.benchmarks.bench_matrix import POLYGRAPHY
 from tests.paths import CASES
 from tests.rigs.homes import Bench
-from tests.rigs.investigations import investigate, sprawling
+from tests.rigs.investigations import sprawling
 from tests.rigs.runners import provide
 
 RUNNER = "rtx-1.4"
@@ -40,9 +40,10 @@ if parser.parse_from_file("polygraphy_debug.onnx"):
 def with_trtdiff(bench, model):
     judged = bench.compare(model, runners=[RUNNER])
     started = time.perf_counter()
-    finding = investigate(bench, judged, "reduce")
-    # The first step is the cell itself, which is not built again.
-    return len(finding.nodes), finding.builds, len(finding.steps) - 1 - finding.builds, time.perf_counter() - started
+    found = bench.json("investigate", "reduce", judged.comparison.id, exit=0)
+    # The first trial is the cell itself, which is not built again.
+    confirming = len(found["cells"]) - 1 - found["builds"]
+    return len(found["nodes"]), found["builds"], confirming, time.perf_counter() - started
 
 
 def with_polygraphy(bench, model, folder):
