@@ -11,6 +11,8 @@ from core.investigations.graph import Graph
 
 EVEN_SHARE = 0.25
 """The share of the weight that is spread evenly over the nodes. With it, a wrong guess costs only two more tests."""
+STANDS_OUT = 2
+"""A node with this many times the weight of any other is first tried alone."""
 T = TypeVar("T")
 
 
@@ -53,7 +55,11 @@ class Shrinker:
         self._known = {self.smallest: True, frozenset[int](): False}
 
     def run(self) -> None:
-        self._nearest_to(self._last_needed())
+        weights = node_weights(self.graph, self.nodes, self.named)
+        (heaviest, suspect), *others = sorted(zip(weights, self.nodes, strict=True), reverse=True)
+        if others and heaviest >= STANDS_OUT * others[0][0] and self._fails([suspect]):
+            return
+        self._nearest_to(self._last_needed(weights))
         minimise(sorted(self.smallest), self._fails)
 
     def _fails(self, nodes: Collection[int]) -> bool:
@@ -64,10 +70,9 @@ class Shrinker:
             self.smallest = part
         return self._known[part]
 
-    def _last_needed(self) -> int:
+    def _last_needed(self, weights: Sequence[float]) -> int:
         """Binary-search for the first node at which the graph fails. Each test splits the weight in half."""
-        order, weights = self.nodes, node_weights(self.graph, self.nodes, self.named)
-        totals = [0.0, *itertools.accumulate(weights)]
+        order, totals = self.nodes, [0.0, *itertools.accumulate(weights)]
         passes, fails = 0, len(order)
         while fails - passes > 1:
             half = (totals[passes] + totals[fails]) / 2

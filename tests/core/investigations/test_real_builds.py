@@ -52,9 +52,12 @@ def test_a_search_for_wrong_numbers_says_that_it_needs_a_gpu(bench, tmp_path):
     assert not finding.answered and "needs a GPU" in finding.summary
 
 
-def test_a_killed_reduction_resumes_without_repeating_a_build(new_bench, venv_runners):
-    bench = new_bench(venv_runners)
-    judged = bench.compare(BUILDS / "buried-attention.onnx", runners=["rtx-1.4"])
+def test_a_killed_reduction_resumes_without_repeating_a_build(new_bench, venv_runners, tmp_path):
+    bench, model = new_bench(venv_runners), onnx.load(BUILDS / "buried-attention.onnx")
+    # With a second rare operator, the first build cannot already be the answer.
+    next(node for node in model.graph.node if node.op_type == "Tanh").op_type = "Sigmoid"
+    onnx.save(model, tmp_path / "model.onnx")
+    judged = bench.compare(tmp_path / "model.onnx", runners=["rtx-1.4"])
     investigation = begin(bench, judged, "reduce")
     with bench.active():
         eventually(lambda: lifecycle.watch(bench.home, investigation).progress.builds >= 2, "two builds")

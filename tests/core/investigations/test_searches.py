@@ -72,9 +72,9 @@ def test_a_rare_operator_or_a_node_that_the_error_names_is_found_sooner():
     operators = ["Attention" if i == 2222 else ("MatMul", "Tanh", "Add")[i % 3] for i in range(3000)]
     graph = graph_of(residual(3000), operators)
     for culprit, named in (2222, ()), (700, (700,)):
-        smallest, tests = shrunk(graph, {culprit}, named=named)
-        assert smallest == {culprit}
-        assert tests <= 6
+        assert shrunk(graph, {culprit}, named=named) == ({culprit}, 1)
+    smallest, tests = shrunk(graph, {2222}, named=(700,))
+    assert smallest == {2222} and tests <= 7
     assert shrunk(graph, {5}, named=(700,))[0] == {5}
 
 
