@@ -40,13 +40,12 @@ def main(out: Path, bundles: list[Path]) -> None:
     out.mkdir(parents=True)
     with tempfile.TemporaryDirectory(prefix="trtdiff-") as scratch:
         home = Path(scratch, "home")
-        os.environ.update(TRTDIFF_HOME=str(home), PYTHONPATH=str(ROOT))
-        os.environ.setdefault("TRTDIFF_RUNNERS", f"{scratch}/runners")
+        # Job rows record these places, so they must not be the developer's own.
+        os.environ.update(TRTDIFF_HOME=str(home), TRTDIFF_RUNNERS=f"{scratch}/runners", PYTHONPATH=str(ROOT))
+        os.environ.pop("DOCKER_HOST", None)
         home.mkdir()
         (home / "settings.toml").write_text("idle_exit_s = 3\n")
-        installed = {runner["id"] for runner in printed("runners")["runners"] if runner["installed"]}
-        if lacking := set(RUNNERS) - installed:
-            trtdiff("runners", "install", *lacking, "--via=venv", "--yes")
+        trtdiff("runners", "install", *RUNNERS, "--via=venv", "--yes")
         named = [f"--runner={runner}" for runner in RUNNERS]
         built = printed("compare", MODEL, *named)["id"]
         trtdiff("investigate", "bisect", built, *named)
