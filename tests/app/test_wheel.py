@@ -65,9 +65,15 @@ def as_user(new_bench, venv_runners, tmp_path):
     return {"cwd": project, "env": environment | {"PYTHONPATH": str(project)}}
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_first_triage_runs_to_its_bundle_beside_the_users_own_modules(source, as_user, tmp_path):
-    programs, project, comparison_id = install(source, tmp_path), as_user["cwd"], None
+def test_the_first_triage_runs_to_its_bundle_beside_the_users_own_modules(as_user, tmp_path):
+    programs, project, comparison_id = install(git_url, tmp_path), as_user["cwd"], None
+    # The wheel has the same files, so the triage need not run twice.
+    with zipfile.ZipFile(wheel(tmp_path)) as packed:
+        packages = next(programs.parent.glob("lib/*/site-packages"))
+        installed = {str(path.relative_to(packages)): path for path in packages.glob("trtdiff/**/*") if path.is_file()}
+        assert {name: path.read_bytes() for name, path in installed.items()} == {
+            name: packed.read(name) for name in packed.namelist() if name.startswith("trtdiff/")
+        }
 
     def run(program, *words, exits=(0,)):
         done = subprocess.run([programs / program, *words], capture_output=True, text=True, **as_user)

@@ -1,6 +1,7 @@
 """Real TensorRT-RTX runners, installed once and kept between runs."""
 
 import fcntl
+import os
 from pathlib import Path
 
 import pytest
@@ -45,3 +46,8 @@ def venv_runners():
 def docker_runners(docker_host):
     """A runners folder that has RTX_RUNNERS as images on `docker_host`. Tests must not change it."""
     return provide("docker", docker_host)
+
+
+if __name__ == "__main__":
+    provide("venv")
+    provide("docker", os.environ["DOCKER_HOST"])
