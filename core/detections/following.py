@@ -15,7 +15,7 @@ from core.detections.records import Grade, Kind, Pair, Row
 from core.detections.tolerances import EPSILON, DetectionTolerance
 from core.verdict_order import rank
 
-TWIN_IOU = 0.9
+ALIKE_IOU = 0.9
 """Rows of one class that overlap this much, and score alike, can stand in for each other."""
 HIDDEN_KEYPOINT_SLACK = 3
 """A keypoint that the reference is unsure of may move this many times as far."""
@@ -47,9 +47,9 @@ def linked_rows(
     for number, pair in enumerate(pairs):
         if not (pair.reference and pair.candidate) or pair.excuse in ("presumed-tie", "reference-nan"):
             continue
-        twins = _twins(pair.reference, candidate, tolerance)
+        alike = _rows_like(pair.reference, candidate, tolerance)
         # After a tie, the row that the pair shows is another one than the reference's.
-        rows = twins if pair.excuse == "tie" else [pair.candidate.index, *twins]
+        rows = alike if pair.excuse == "tie" else [pair.candidate.index, *alike]
         if rows and (pair.verdict != "wrong" or pair.kind in ("keypoints moved", "mask changed")):
             expected = ours[pair.reference.index]
             rows = list(dict.fromkeys(rows))
@@ -58,11 +58,11 @@ def linked_rows(
             yield Linked(number, expected, theirs[rows[0]])
 
 
-def _twins(row: Row, rows: Detections, tolerance: DetectionTolerance) -> list[int]:
+def _rows_like(row: Row, rows: Detections, tolerance: DetectionTolerance) -> list[int]:
     found = []
     for group in filter(None, (rows, rows.dropped)):
         alike = (group.labels == row.label) & (np.abs(group.scores - row.score) <= tolerance.score_same + EPSILON)
-        found += group.indices[alike][iou(np.array(row.xyxy), group.xyxy[alike]) >= TWIN_IOU].tolist()
+        found += group.indices[alike][iou(np.array(row.xyxy), group.xyxy[alike]) >= ALIKE_IOU].tolist()
     return found
 
 
