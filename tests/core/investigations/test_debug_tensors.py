@@ -1,14 +1,19 @@
 """Reading an engine's debug tensors, and what a search makes of them."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from core.comparisons.create import create
+from core.comparisons.planning import effective_for
+from core.comparisons.request import Request
 from core.investigations.debug_tensors import read_written
+from core.investigations.graph import Graph
 from core.investigations.trace import Trace
-from core.investigations.unfused import possible_meanings, smallest_errors
-from tests.rigs.investigations import graph_of, residual
+from core.investigations.unfused import possible_meanings, smallest_errors, unfused_errors
+from tests.rigs.investigations import chain, graph_of, residual
 
 CHANNELS_LAST = [3, 0, 2, 1]
 
@@ -51,3 +56,28 @@ def test_one_more_build_confirms_what_debug_tensors_show(culprit):
 @pytest.mark.parametrize("misread", [{10: 1.4, 98: 1.4}, {100: 0}, dict.fromkeys(range(299), 1.4)])
 def test_misread_debug_tensors_never_get_another_node_blamed(misread):
     assert searched(100, {at: 0.5 * (at >= 100) for at in range(0, 299, 2)} | misread)[0] == (100,)
+
+
+def test_stored_debug_tensors_are_measured_against_the_models_own(bench, tmp_path):
+    model, files = chain(tmp_path / "m.onnx", "Sin", "Abs", "Exp", "Cos"), bench.home.files
+    request = Request(model=model, runners=("ort",), debug_tensors=True, control=False)
+    comparison = bench.finish(create(bench.home, request)).comparison
+    (cell,), (sha,) = comparison.matrix, comparison.inputs.samples[0].tensors.values()
+    on_gpu = cell.replace(runner=bench.home.catalog.get("rtx-1.6").runner)
+    assert effective_for(bench.home, comparison, on_gpu).settings.debug_tensors
+
+    right = np.abs(np.sin(files.array(sha)))
+    recorded = {"Abs1": files.put_array(right), "Exp2": files.put_array(2 * np.exp(right))}
+    layers = [
+        {"Metadata": f"[ONNX Layer: {name}]", "Outputs": [{"Name": name, "Dimensions": right.shape}]}
+        for name in recorded
+    ]
+    (tmp_path / "layers.json").write_text(json.dumps({"Layers": layers}))
+    cell = cell.replace(result=cell.result.replace(layers=files.put(tmp_path / "layers.json"), debug_tensors=recorded))
+    trials = SimpleNamespace(
+        home=bench.home, graph=Graph.of(bench.home, comparison.model.files, model), model_path=model
+    )
+
+    errors = unfused_errors(trials, SimpleNamespace(cell=cell, comparison=comparison))
+
+    assert errors == pytest.approx({"t2": 0, "t3": 1}, abs=1e-5)
