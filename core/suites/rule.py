@@ -15,6 +15,8 @@ from core.wording import counted
 
 NOT_THE_RELEASE = ("precision", "conversion", "model")
 """The causes that a run on the CPU has shown too."""
+GROWN = 1.5
+"""A shared fault has grown if the candidate's error, or its count of NaNs, is this many times as large."""
 
 
 class Ruling(NamedTuple):
@@ -92,7 +94,7 @@ def _outputs(old: Side, new: Side, budgets: Budgets, has_reference: bool, betwee
     if before.verdict in GOOD:
         return Ruling("no-go", f"{new.does}, and {old.name} does not.")
     if before.verdict in BAD and after.verdict in BAD:
-        return _both_are_off(old, new, found)
+        return _both_are_off(old, new, found, budgets)
     unaided = "The reference cannot say which is right." if has_reference else "There is no reference."
     if found.verdict in BAD:
         return Ruling("no-go", f"Beside {old.name}, {new.name} {found.finding}. {unaided}")
@@ -105,23 +107,43 @@ def _lost(judgement: Judgement) -> int:
     return judgement.detections.lost if judgement.detections else 0
 
 
-def _both_are_off(old: Side, new: Side, direct: Judgement) -> Ruling:
+def _both_are_off(old: Side, new: Side, direct: Judgement, budgets: Budgets) -> Ruling:
     before, after = old.judgement, new.judgement
     alike = before.verdict == after.verdict
     # Where both find nothing, or both give NaN, there is nothing left to differ in.
     equally_empty = direct.verdict == "inconclusive" and alike and before.finding == after.finding
     if not new.samples >= old.samples:
         return Ruling("unknown", f"{new.name} has no outputs for some of the samples that {old.name} ran.")
+    same_cause = alike and before.cause == after.cause and after.cause in NOT_THE_RELEASE
+    if (direct.verdict == "drift" or same_cause) and (growth := _growth(before, after, budgets.max_lost or 0)):
+        return Ruling("unknown", f"Both share a fault, but it is larger on {new.name}: {growth}.")
     if old.cell.batches == new.cell.batches or direct.verdict in GOOD or equally_empty:
         return Ruling("go", f"Both share a fault, which the move does not change: {new.does}.")
-    if alike and before.cause == after.cause and after.cause in NOT_THE_RELEASE:
+    if same_cause:
         return Ruling("go", f"Both share a fault that the CPU shows too (cause: {after.cause}): {new.does}.")
     both = f"Both are off, and not in the same way: {new.does}, and {old.does}."
     if before.finding == after.finding:
         both = f"{new.does}, as {old.name} does. But beside {old.name}, it {direct.finding}."
+    elif direct.verdict in BAD:
+        both += f" Beside {old.name}, {new.name} {direct.finding}."
     if direct.verdict == "inconclusive" or _is_nearer(before, after):
         return Ruling("unknown", f"{both} The candidate may be the better one.")
     return Ruling("no-go", both)
+
+
+def _growth(before: Judgement, after: Judgement, may_lose: int) -> str | None:
+    """Say in what the candidate is clearly further from the reference than the baseline is."""
+    if _lost(after) > _lost(before) + may_lose:
+        return f"the lost detections go from {_lost(before):,} to {_lost(after):,}"
+    was, now = ((side.nan or 0) + (side.inf or 0) for side in (before, after))
+    if now > GROWN * was:
+        return f"the NaNs and infinite values go from {was:,} to {now:,}"
+    errors = {report.name: report.relative_l2 for report in before.outputs}
+    for report in after.outputs:
+        error = errors.get(report.name)
+        if report.verdict in BAD and error is not None and (report.relative_l2 or 0) > GROWN * error:
+            return f"the relative L2 error of {report.name} goes from {error:.2g} to {report.relative_l2:.2g}"
+    return None
 
 
 def _is_nearer(before: Judgement, after: Judgement) -> bool:

@@ -9,6 +9,7 @@ from core.accuracy.annotations import with_annotations
 from core.accuracy.scoring import Accuracy
 from core.home import Home
 from core.records import Result, View
+from core.suites.between import between
 from core.suites.decide import decide_model
 from core.suites.records import Budgets, Member, Suite
 from core.suites.rule import Side, rule
@@ -71,6 +72,7 @@ def decided(home, comparison, **budgets):
         (HEALTHY, outputs(nan=True), "no-go", "NaN"),
         (outputs(lose=[0]), outputs(lose=[1]), "no-go", "But beside old, it loses 1 of 7"),
         (outputs(lose=[0]), outputs(lose=[0, 1]), "no-go", "not in the same way"),
+        (outputs(lose=[0]), outputs(lose=[0, 1]), "no-go", "Beside old, new loses 1 of 7"),
         (outputs(lose=[0]), outputs(nan=True), "no-go", "NaN"),
         (HEALTHY, CRASH, "no-go", "and old runs it"),
         (BUILT, CRASH, "no-go", "and old builds it"),
@@ -88,6 +90,22 @@ def decided(home, comparison, **budgets):
 def test_the_decision_is_about_the_change(home, old, new, decision, words):
     found = decided(home, comparison_of(home, old, new))
     assert (found.decision, words in found.reason) == (decision, True), found.reason
+
+
+@pytest.mark.parametrize(("scale", "decision"), [(1.13, "go"), (1.2, "unknown")])
+def test_a_shared_fault_that_grows_is_unknown(home, scale, decision):
+    right = {"y": np.linspace(1, 2, 64, dtype=np.float32)[None]}
+    runs = {"old": {"y": right["y"] * 1.11}, "new": {"y": right["y"] * scale}}
+    found = decided(home, stored_comparison(home, model_for(right), right, runs))
+    assert (found.decision, "Both share a fault" in found.reason) == (decision, True), found.reason
+
+
+@pytest.mark.parametrize(("lose", "decision"), [([1], "go"), ([1, 2, 3], "unknown")])
+def test_the_same_cause_does_not_excuse_more_losses(home, lose, decision):
+    judged = decided(home, comparison_of(home, outputs(lose=[0]), outputs(lose=lose))).judged
+    old, new = (Side(cell, judged.of(cell).replace(cause="precision")) for cell in judged.comparison.matrix)
+    ruling = rule(old, new, Budgets(), True, lambda: between(home, judged, old.cell, new.cell))
+    assert ruling.decision == decision, ruling.reason
 
 
 def test_without_a_reference_the_baseline_decides(home):
