@@ -137,9 +137,10 @@ def _pairs(comparison: Comparison, suite: Suite) -> Iterator[tuple[Cell | None, 
 
     olds = [cell for cell in comparison.matrix if cell.runner.id == suite.baseline and not cell.repeat]
     news = [cell for cell in comparison.matrix if cell.runner.id == suite.candidate]
-    for new in news:
-        yield next((old for old in olds if fits(old, new)), None), new
-    yield from ((old, None) for old in olds if not any(fits(old, new) for new in news))
+    pairs = [(next((old for old in olds if fits(old, new)), None), new) for new in news]
+    yield from pairs
+    # A result with unknown flags fits every flag set, but it was built with only one.
+    yield from ((old, None) for old in olds if not any(old is paired for paired, _ in pairs))
 
 
 def suite_json(decided: SuiteDecision) -> dict[str, Any]:

@@ -189,5 +189,13 @@ def test_a_loss_within_its_budget_can_still_cost_too_much_map(home, tmp_path):
     assert found.decision == "no-go" and "-0.1429" in found.reason and "c1 -1.000" in found.reason, found.reason
 
 
+def test_one_result_with_unknown_flags_does_not_stand_for_two_flag_sets(home):
+    comparison = comparison_of(home, HEALTHY, HEALTHY)
+    reference, old, new = comparison.cells
+    olds = old.replace(role="cell"), old.replace(role="cell", number=3, flags="--fp16")
+    found = decided(home, comparison.replace(cells=(reference, *olds, new)))
+    assert (found.decision, found.reason) == ("unknown", "With --fp16: new has no result for these flags.")
+
+
 def test_a_deleted_comparison_is_unknown(home):
     assert decided(home, None).decision == "unknown"
