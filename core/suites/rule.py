@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from core.accuracy.scoring import change
+from core.comparisons.imported import CUT_SHORT
 from core.engines.speed import MIN_RUNS, slowdown
 from core.records import Cell
 from core.suites.between import Between
@@ -55,6 +56,8 @@ def rule(old: Side, new: Side, budgets: Budgets, has_reference: bool, between: C
     if not (old.ran and new.ran):
         return _without_outputs(old, new)
     rulings = [_outputs(old, new, budgets, has_reference, between), *_budgets(old, new, budgets)]
+    if new.cell.result and CUT_SHORT in new.cell.result.outcome.warnings:
+        rulings.append(Ruling("unknown", f"Nothing shows that {new.name} ran to its end. {CUT_SHORT}"))
     decision = overall(ruling.decision for ruling in rulings)
     rulings.sort(key=lambda ruling: ruling.decision != decision)
     return Ruling(decision, " ".join(ruling.reason for ruling in rulings))

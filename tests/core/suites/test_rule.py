@@ -7,6 +7,7 @@ import pytest
 
 from core.accuracy.annotations import with_annotations
 from core.accuracy.scoring import Accuracy
+from core.comparisons.imported import CUT_SHORT
 from core.home import Home
 from core.records import Result, View
 from core.suites.between import between
@@ -195,6 +196,14 @@ def test_one_result_with_unknown_flags_does_not_stand_for_two_flag_sets(home):
     olds = old.replace(role="cell"), old.replace(role="cell", number=3, flags="--fp16")
     found = decided(home, comparison.replace(cells=(reference, *olds, new)))
     assert (found.decision, found.reason) == ("unknown", "With --fp16: new has no result for these flags.")
+
+
+def test_outputs_beside_a_log_that_stops_early_are_no_proof(home):
+    comparison = comparison_of(home, HEALTHY, HEALTHY)
+    *others, new = comparison.cells
+    new = new.replace(result=new.result.replace(outcome=Outcome(stage=None, warnings=(CUT_SHORT,))))
+    found = decided(home, comparison.replace(cells=(*others, new)))
+    assert (found.decision, CUT_SHORT in found.reason) == ("unknown", True)
 
 
 def test_a_deleted_comparison_is_unknown(home):
