@@ -164,6 +164,9 @@ def _is_nearer(before: Judgement, after: Judgement) -> bool:
 def _budgets(old: Side, new: Side, budgets: Budgets) -> Iterator[Ruling]:
     if budgets.max_map_drop is not None:
         yield _accuracy(old.judgement, new.judgement, budgets.max_map_drop)
+    elif old.judgement.accuracy and new.judgement.accuracy:
+        moved = change(old.judgement.accuracy, new.judgement.accuracy)
+        yield Ruling("go", f"mAP changes by {moved.text}, which does not count without max_map_drop.")
     if budgets.max_slowdown is not None:
         yield _latency(old.cell, new.cell, budgets.max_slowdown)
 

@@ -188,6 +188,8 @@ def test_a_loss_within_its_budget_can_still_cost_too_much_map(home, tmp_path):
     comparison = comparison_of(home, HEALTHY, gone, view=View(labels=[one["name"] for one in categories]))
     found = decided(home, with_annotations(home, comparison, path), max_lost=1, max_map_drop=0.01)
     assert found.decision == "no-go" and "-0.1429" in found.reason and "c1 -1.000" in found.reason, found.reason
+    found = decided(home, with_annotations(home, comparison, path), max_lost=1)
+    assert found.decision == "go" and "-0.1429" in found.reason and "without max_map_drop" in found.reason
 
 
 def test_one_result_with_unknown_flags_does_not_stand_for_two_flag_sets(home):
