@@ -31,8 +31,16 @@ Many = Annotated[tuple[T, ...], BeforeValidator(lambda value: value if isinstanc
 """A list, or one value in place of a list."""
 
 
+def _dotted(table: Mapping[str, object], start: str = "") -> Iterator[tuple[str, object]]:
+    """TOML reads a name without quotes, such as trt-10.8 or input.1, as a table within a table."""
+    for name, value in table.items():
+        yield from _dotted(value, f"{start}{name}.") if isinstance(value, dict) and value else [(start + name, value)]
+
+
 def _as_table(value: object) -> object:
     """Also take the command line's spelling: ["NAME=FILE", ...]."""
+    if isinstance(value, dict):
+        return dict(_dotted(value))
     texts = [value] if isinstance(value, str) else value
     if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
         return value

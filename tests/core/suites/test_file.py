@@ -37,6 +37,13 @@ def test_a_file_from_windows_with_the_command_lines_spellings_is_read(tmp_path):
     assert (fields["tensors"], fields["require_gpu"]) == ([("x", tmp_path / "x.npy")], True)
 
 
+def test_a_name_with_dots_needs_no_quotes(tmp_path):
+    text = f'{SIDES}[[models]]\nresult = {{ rtx-1.6 = "a", rtx-1.7 = ["b"] }}\ninput.input.1 = "x.npy"\n'
+    (path := tmp_path / "all.toml").write_text(text)
+    (entry,) = read_plan(path).entries
+    assert (list(entry.result), list(entry.input)) == (["rtx-1.6", "rtx-1.7"], ["input.1"])
+
+
 def test_patterns_are_expanded_as_on_the_command_line(tmp_path):
     (folder := tmp_path / "run [1]").mkdir()
     files = [folder / "a2.png", folder / "a10.png"]
