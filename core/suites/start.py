@@ -15,6 +15,7 @@ from core.records import Comparison, checked
 from core.suites import storage
 from core.suites.file import Entry, Plan, in_model
 from core.suites.records import Member, Suite
+from runners.catalog import published
 
 
 @leaves_no_orphans
@@ -66,12 +67,24 @@ def _request(home: Home, plan: Plan, entry: Entry) -> Request:
     elif not fields["model"]:
         raise Refused('It names no model. Add a line such as model = "detector.onnx".')
     sides = [plan.baseline, plan.candidate]
+    if others := [label for label in (*entry.result, *entry.result_log) if label not in sides]:
+        raise Refused(
+            f"The result {others[0][:80] or 'without a label'} would not count, since it is neither the baseline nor "
+            f"the candidate. Label it {plan.baseline} or {plan.candidate}."
+        )
     runners = [side for side in sides if side not in (*entry.result, *entry.result_log)]
     return checked(Request, **fields, runners=runners)
 
 
 def _draft(home: Home, entry: Entry, request: Request) -> Draft:
     made = draft(home, request)
+    for cell in made.comparison.matrix:
+        named, logged = published().get(cell.runner.id), cell.runner.release[:2]
+        if cell.role == "imported" and named and logged and logged != named.runner.release[:2]:
+            raise Refused(
+                f"The log of {cell.runner.id} is from release {cell.runner.version}. "
+                f"Give a result that was made with {named.runner.label}."
+            )
     if entry.max_map_drop is not None and not made.comparison.annotations:
         raise Refused("max_map_drop needs annotations.")
     if entry.max_lost is not None and not made.comparison.inputs.recipe:

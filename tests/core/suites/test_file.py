@@ -70,11 +70,15 @@ def test_patterns_are_expanded_as_on_the_command_line(tmp_path):
         (FIRST.replace("rtx-1.7", "rtx-17"), "rtx-17"),
         (FIRST + 'pictures = "val"\nannotations = "other.json"', "other.json does not list 1 of the 1 picture"),
         (FIRST + "max_map_drop = 0.01", "max_map_drop needs annotations"),
+        (FIRST + 'result = { "rtx1.7" = "val" }', "The result rtx1.7 would not count"),
+        (FIRST + 'result_log = { "rtx-1.7" = "old.log" }', "The log of rtx-1.7 is from release 10.3.0"),
     ],
 )
 def test_a_mistake_in_the_last_model_gets_one_message_before_any_build(bench, tmp_path, text, message):
     write_scenes(tmp_path / "val", 1, first=5)
     (tmp_path / "other.json").write_text(json.dumps(coco_of_scenes(1)))
+    command = "TensorRT.trtexec [TensorRT v100300] # trtexec --onnx=m.onnx"
+    (tmp_path / "old.log").write_text(f"&&&& RUNNING {command}\n&&&& PASSED {command}\n")
     (path := tmp_path / "suite.toml").write_text(text)
 
     def stored():
