@@ -11,7 +11,7 @@ from core.records import Cell, Comparison
 from core.suites.between import between
 from core.suites.records import EXIT_CODES, Decision, Member, Suite, overall
 from core.suites.rule import Ruling, Side, rule
-from core.suites.start import comparisons_of
+from core.suites.start import comparisons_of, usual_id
 from core.verdicts.as_json import cell_json
 from core.verdicts.flag_names import flags_name, telling_flags
 from core.verdicts.judge import judge
@@ -135,8 +135,12 @@ def _pairs(comparison: Comparison, suite: Suite) -> Iterator[tuple[Cell | None, 
         flags = old.all_flags == new.all_flags or not (old.has_known_flags and new.has_known_flags)
         return flags and (old.gpu == new.gpu or None in (old.gpu, new.gpu))
 
-    olds = [cell for cell in comparison.matrix if cell.runner.id == suite.baseline and not cell.repeat]
-    news = [cell for cell in comparison.matrix if cell.runner.id == suite.candidate]
+    def cells_of(side: str) -> list[Cell]:
+        """An imported result keeps its label, but a runner's id is stored in its usual spelling."""
+        ids = {cell.runner.id for cell in comparison.matrix}
+        return [cell for cell in comparison.matrix if cell.runner.id == (side if side in ids else usual_id(side))]
+
+    olds, news = [cell for cell in cells_of(suite.baseline) if not cell.repeat], cells_of(suite.candidate)
     pairs = [(next((old for old in olds if fits(old, new)), None), new) for new in news]
     yield from pairs
     # A result with unknown flags fits every flag set, but it was built with only one.

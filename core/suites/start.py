@@ -18,10 +18,16 @@ from core.suites.records import Member, Suite
 from runners.catalog import published
 
 
+def usual_id(side: str) -> str:
+    """Return trt-10.14 for trt-10.14.1 and trt-10.14-cu13."""
+    known = published().get(side)
+    return known.runner.id if known else side
+
+
 @leaves_no_orphans
 def start(home: Home, plan: Plan, *, install: bool = False) -> Suite:
     """Make a new comparison for each model. As always, a cell whose result is stored is not built again."""
-    if plan.baseline == plan.candidate:
+    if usual_id(plan.baseline) == usual_id(plan.candidate):
         raise Refused(f"The baseline and the candidate are both {plan.baseline}. Name the release to move to.")
     labels = {label for entry in plan.entries for label in (*entry.result, *entry.result_log)}
     runners_named(home, [side for side in (plan.baseline, plan.candidate) if side not in labels])

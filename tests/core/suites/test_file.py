@@ -67,6 +67,7 @@ def test_patterns_are_expanded_as_on_the_command_line(tmp_path):
         (FIRST + "[[models]]", "Model 3: It names no model"),
         (SIDES, "needs a [[models]] table"),
         (FIRST.replace("rtx-1.7", "rtx-1.6"), "are both rtx-1.6"),
+        (FIRST.replace("rtx-1.7", "rtx-1.6.1"), "are both rtx-1.6"),
         (FIRST.replace("rtx-1.7", "rtx-17"), "rtx-17"),
         (FIRST + 'pictures = "val"\nannotations = "other.json"', "other.json does not list 1 of the 1 picture"),
         (FIRST + "max_map_drop = 0.01", "max_map_drop needs annotations"),

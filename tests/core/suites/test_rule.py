@@ -208,5 +208,12 @@ def test_outputs_beside_a_log_that_stops_early_are_no_proof(home):
     assert (found.decision, CUT_SHORT in found.reason) == ("unknown", True)
 
 
+def test_a_release_may_be_spelt_in_full(home):
+    runs = {"rtx-1.6": HEALTHY, "rtx-1.7": outputs(lose=[0])}
+    suite = SUITE.replace(baseline="rtx-1.6.1", candidate="rtx-1.7-cu13")
+    comparison = stored_comparison(home, model_for(HEALTHY), HEALTHY, runs)
+    assert decide_model(home, suite, Member(name="m", comparison_id="stored"), comparison).decision == "no-go"
+
+
 def test_a_deleted_comparison_is_unknown(home):
     assert decided(home, None).decision == "unknown"
