@@ -59,6 +59,9 @@ def test_a_log_decides_the_precision_and_a_failed_log_is_never_a_match(compare, 
     assert (fp32["flags"], fp32["gpu"], fp32["precision"], fp32["version"]) == ("--noTF32", "Orin", "fp32", "10.3.0")
     assert "conv" in failed["reason"] and "were not judged" in failed["notes"][0]
     assert "stops before PASSED" in cut["notes"][0]
+    stopped = written(tmp_path / "stopped.log", trtexec_log("--onnx=m.onnx --fp16", NO_KERNEL, end=None))
+    error, stale, *_ = comparison_json(compare(ResultFile("stopped", off, stopped)))["cells"][0]["notes"]
+    assert "has an error" in error and "stops before PASSED" in stale
     with pytest.raises(Refused, match="does not show whether an engine was built"):
         compare(ResultFile("note", log=written(tmp_path / "note.log", "It did not work.")))
 
