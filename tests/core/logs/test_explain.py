@@ -70,6 +70,7 @@ FRAGMENTS = {
     "not-sorted": "Failed to sort the model topologically",
     "broadcast": "broadcast dimensions must be conformable",
     "reshape-volume": "reshape changes volume",
+    "empty-axis": "IGatherLayer 16k//Gather: 16k//Gather: cannot do non-empty gather from an empty axis",
     "if-ranks": "IConditionalOutputLayer inputs must have equal ranks",
     "topk-limit": "K exceeds the maximum value allowed (3840)",
     "gridsample-rank": "addGridSample: Parameter check failed, condition: input.getDimensions().nbDims == 4.",
