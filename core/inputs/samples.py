@@ -103,6 +103,9 @@ def _valid_integers(info: TensorInfo) -> tuple[int, int]:
         return 1, 1
     if greatest <= 255:
         return least, greatest
+    # A speech model can pick its branch by the rate, and the usual branch is the one to test.
+    if re.fullmatch(r"sr|sampl(e|ing)_?rate", name):
+        return 16_000, 16_000
     if re.search(r"size|shape", name):
         return DEFAULT_SIZE, DEFAULT_SIZE
     # Vocabularies are large, but any other table may have only two rows.

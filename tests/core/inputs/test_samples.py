@@ -52,6 +52,7 @@ def test_synthetic_values_are_plain_arrays(dtype, held_as, shape):
 
 def test_synthetic_integers_are_valid():
     assert set(synthetic(tensor("token_type_ids", "int64"), (99,), 0)) == {0, 1}
+    assert synthetic(tensor("sr", "int64"), (), 0) == 16_000
     assert synthetic(tensor("attention_mask", "int64"), (99,), 0).all()
 
 
