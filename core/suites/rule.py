@@ -93,7 +93,9 @@ def _outputs(old: Side, new: Side, budgets: Budgets, has_reference: bool, betwee
         lost = max(found.detections.lost, _lost(after) - _lost(before))
         within = lost <= budgets.max_lost
         budget = f"{'within' if within else 'past'} the budget of {budgets.max_lost:,}"
-        return Ruling("go" if within else "no-go", f"{new.name} loses {counted(lost, 'detection')}, {budget}.")
+        words = f"{new.name} loses {counted(lost, 'detection')}, {budget}."
+        shared = f" The baseline is off too: {old.does}." * (before.verdict in BAD)
+        return Ruling("go" if within else "no-go", words + shared)
     if before.verdict in GOOD:
         return Ruling("no-go", f"{new.does}, and {old.name} does not.")
     if before.verdict in BAD and after.verdict in BAD:

@@ -131,6 +131,11 @@ def test_the_budget_for_lost_detections_covers_nothing_else(home, new, decision)
     assert decided(home, comparison_of(home, HEALTHY, new), max_lost=2).decision == decision
 
 
+def test_the_baselines_fault_is_reported_beside_a_budget(home):
+    found = decided(home, comparison_of(home, outputs(move=[2]), outputs(move=[2], lose=[0])), max_lost=1)
+    assert (found.decision, "The baseline is off too: old moves 1" in found.reason) == ("go", True), found.reason
+
+
 def of_two_pictures(home, old, new):
     first, second = (comparison_of(home, *pair) for pair in zip(old, new, strict=True))
     cells = [
