@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from core.accuracy.scoring import change
+from core.accuracy.scoring import GROUPS, change
 from core.comparisons.imported import CUT_SHORT
 from core.engines.speed import MIN_RUNS, slowdown
 from core.records import Cell
@@ -182,10 +182,14 @@ def _accuracy(before: Judgement, after: Judgement, budget: float) -> Ruling:
     words = f"mAP changes by {moved.text}"
     if drop > budget and drop > (margin or 0):
         return Ruling("no-go", f"{words}, past the budget of {budget:g}. {moved.classes_text}".strip())
-    if margin is not None and drop + margin <= budget:
+    # mAP moves in steps, so on a few pictures it can stay the same by luck, and the margin is then zero.
+    by_luck = not margin and after.accuracy.pictures < GROUPS and not before.verdict == after.verdict == "match"
+    if margin is not None and drop + margin <= budget and not by_luck:
         return Ruling("go", f"{words}, within the budget of {budget:g}.")
     pictures = counted(after.accuracy.pictures, "picture")
-    return Ruling("unknown", f"{words}. That is too uncertain for a budget of {budget:g}: use more than {pictures}.")
+    return Ruling(
+        "unknown", f"{words}. That is too little evidence for a budget of {budget:g}: use more than {pictures}."
+    )
 
 
 def _latency(old: Cell, new: Cell, budget: float) -> Ruling:

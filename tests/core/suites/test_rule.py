@@ -182,6 +182,17 @@ def test_a_budget_for_map_needs_enough_pictures(home, drop, spread, decision):
     assert ruling.decision == decision, ruling.reason
 
 
+@pytest.mark.parametrize(("verdict", "decision"), [("match", "go"), ("drift", "unknown")])
+def test_the_same_map_on_two_pictures_proves_nothing(home, verdict, decision):
+    judged = decided(home, comparison_of(home, HEALTHY, HEALTHY)).judged
+    accuracy = Accuracy(map=0.5, by_class={"cat": 0.5}, pictures=2, without_group=(0.4, 0.6))
+    old, new = (
+        Side(cell, judged.of(cell).replace(accuracy=accuracy, verdict=word))
+        for cell, word in zip(judged.comparison.matrix, ("match", verdict), strict=True)
+    )
+    assert rule(old, new, Budgets(max_map_drop=0.005), True, None).decision == decision
+
+
 def test_a_loss_within_its_budget_can_still_cost_too_much_map(home, tmp_path):
     rows = objects()
     boxes = [{"image_id": 1, "category_id": row[5], "bbox": [*row[:2], 40, 56]} for row in rows.tolist()]
