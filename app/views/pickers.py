@@ -22,10 +22,13 @@ def pick_runners(home: Home, key: str, ticked: Sequence[str] | None = None) -> l
         column = right if row.runner.product == "rtx" else left
         # An id has only letters, digits, dots and dashes, so it is safe as Markdown. A label may not be.
         name = row.runner.id if row.entry.own else row.runner.label
-        state = "" if row.installation else f" :small[:gray[{_download(row.entry.download_mb)}]]"
         is_ticked = bool(row.installation) if ticked is None else row.runner.id in ticked
-        if column.checkbox(name + state, is_ticked, key=f"{key}-{row.runner.id}", wrap=True):
-            chosen.append(row.runner.id)
+        with column.container(horizontal=True, vertical_alignment="center", gap="xxsmall"):
+            # A screen reader is given a label as it is written, so the size and its icon stay outside it.
+            if st.checkbox(name, is_ticked, key=f"{key}-{row.runner.id}", wrap=True):
+                chosen.append(row.runner.id)
+            if not row.installation:
+                st.caption(_download(row.entry.download_mb), width="content")
     listed = {row.runner.id for row in rows}
     others = [runner_id for runner_id in home.catalog.ids() if runner_id not in listed]
     chosen += st.multiselect(

@@ -37,7 +37,7 @@ def pick_rows(form: Form, model: ModelInfo) -> Rows:
     built = [cell.flags for cell in form.like.matrix if cell.role == "cell"] if form.like else []
     earlier = list(dict.fromkeys(built)) or [""]
     with st.container(horizontal=True):
-        chosen = [flags for name, flags in COMMON_FLAGS.items() if st.checkbox(f"`{name}`", flags in earlier)]
+        chosen = [flags for name, flags in COMMON_FLAGS.items() if st.checkbox(name, flags in earlier)]
     st.session_state.setdefault(TYPED, "\n".join(flags for flags in earlier if flags not in COMMON_FLAGS.values()))
     typed = st.text_area(
         "More flag sets, one per line",
@@ -67,9 +67,12 @@ def pick_rows(form: Form, model: ModelInfo) -> Rows:
 def _pick_batch(form: Form, model: ModelInfo) -> int:
     if not any(info.shape and not isinstance(info.shape[0], int) and not info.is_shape_tensor for info in model.inputs):
         return 1
-    about = "Above 1, this also checks that a picture gets the same answer at every position in the batch."
+    about = (
+        "The profile's min stays 1. "
+        "Above 1, this also checks that a picture gets the same answer at every position in the batch."
+    )
     start = form.memory.get("batch", 1)
-    batch: int = st.number_input("Batch: min 1, opt = max =", 1, MAX_BATCH, start, key="batch", width=190, help=about)
+    batch: int = st.number_input("Batch size (opt and max)", 1, MAX_BATCH, start, key="batch", width=190, help=about)
     form.memory["batch"] = batch
     return batch
 

@@ -126,7 +126,7 @@ def test_every_input_has_a_box_whose_errors_come_at_once_and_the_batch_follows_i
     page.text_area[0].set_value("--fp61")
     upload(page, box_of("x17"), npz("cube.npz", data=np.ones((2, 2, 2, 2), np.float32)))
     assert "cube.npz" in alerts(page) and "--fp16" in alerts(page)
-    assert "First correct the flag sets, input tensors" in said(page)
+    assert "First correct the flag sets and the input tensors" in said(page)
 
     page.text_area[0].set_value("")
     page.number_input(key="batch").set_value(4)
@@ -176,3 +176,10 @@ def test_a_request_keeps_what_the_other_model_allows_and_never_puts_noise_for_a_
     for changed in {"prompt": [1, 6]}, {"text": [1, 5]}:
         with pytest.raises(Refused, match=r"prompt.* not fit"):
             like(images=PICTURE, **changed)
+
+
+def test_a_checkbox_has_a_plain_name_for_screen_readers(home, model_with):
+    page = upload(open_page(), "model", model_with("first.onnx", images=PICTURE))
+    assert page.checkbox(key="runner-trt-10.8").label == "TensorRT 10.8"
+    assert not [box.label for box in page.checkbox if set(box.label) & set("`[")]
+    assert any(caption.value.endswith(" GB") for caption in page.caption)
