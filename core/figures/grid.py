@@ -88,7 +88,11 @@ def cell_name(cell: Cell, comparison: Comparison) -> str:
     several = len({other.row for other in comparison.matrix if other.has_known_flags}) > 1
     flags = telling_flags(cell, comparison)
     row = row_label(cell, comparison, flags) if cell.has_known_flags and (several or flags) else ""
-    return " · ".join(filter(None, [cell.column_name or cell.runner.label, cell.gpu, cell.row_name or row]))
+    name = " · ".join(filter(None, [cell.column_name or cell.runner.label, cell.gpu, cell.row_name or row]))
+    # Tables and charts tell cells apart by name, and ONNX Runtime may be a runner too.
+    if cell.role == "reference" and any(cell_name(other, comparison) == name for other in comparison.matrix):
+        return f"{name} · reference"
+    return name
 
 
 def subtitle(comparison: Comparison) -> str:

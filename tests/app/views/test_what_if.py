@@ -4,6 +4,7 @@ from onnx import helper
 from streamlit.testing.v1 import AppTest
 
 from core.comparisons import storage
+from core.figures.grid import cell_name
 from core.figures.tables import speed_rows
 
 
@@ -58,3 +59,8 @@ def test_speed_bars_are_named_by_what_tells_them_apart(bench, model):
         "batch 1 · shared flags only (cell 2)",
         "batch 4 · --shapes=x:4x8",
     ]
+
+
+def test_the_reference_is_told_from_onnx_runtime_as_a_runner(bench, model):
+    comparison = bench.compare(model, runners=["ort"]).comparison
+    assert {cell_name(cell, comparison) for cell in comparison.cells} == {"ONNX Runtime · reference", "ONNX Runtime"}
