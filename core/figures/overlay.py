@@ -11,10 +11,12 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 COLOURS = {"match": "#12a150", "drift": "#d98a00", "wrong": "#e5283a"}
 DASH_PX = 8
 MAX_LABEL_LENGTH = 40
+MAX_KEPT_CLEAR = 50
 MAX_ASPECT = 2
 MASK_OPACITY = 100
 
 Point = tuple[float, float]
+Area = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,11 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
         return ImageFont.load_default(size)
 
 
-def draw_boxes(picture: Image.Image, boxes: Sequence[Box], width: int) -> Image.Image:
+def draw_boxes(picture: Image.Image, boxes: Sequence[Box], width: int, label_px: int | None = None) -> Image.Image:
     """Return the picture at this width, or less if it is very tall. Later boxes lie on top."""
     scale = min(width / picture.width, MAX_ASPECT * width / picture.height)
     image = picture.resize((max(1, round(picture.width * scale)), max(1, round(picture.height * scale))))
-    draw, stroke, font = ImageDraw.Draw(image), max(2, width // 260), _font(max(11, width // 40))
+    draw, stroke, font = ImageDraw.Draw(image), max(2, width // 260), _font(label_px or max(11, width // 40))
     for box in boxes:
         if box.mask:
             _shade(image, box.mask, scale, COLOURS[box.verdict], outline_only=box.dashed)
@@ -77,13 +79,29 @@ def draw_boxes(picture: Image.Image, boxes: Sequence[Box], width: int) -> Image.
         for point in box.keypoints:
             fill, edge = (None, colour) if box.dashed else (colour, "white")
             draw.circle(near(point), 2 * stroke, fill=fill, outline=edge)
-    for box, (x, y) in zip(boxes, placed, strict=True):
+    labels: list[tuple[str, str, Area]] = []
+    for box, (x, y) in reversed(list(zip(boxes, placed, strict=True))):
         if label := " ".join(box.label.split())[:MAX_LABEL_LENGTH]:
             length, height = draw.textlength(label, font) + 3 * stroke, font.getbbox("Ag")[3] + stroke
             x, y = max(0, min(x, image.width - length)), max(0, y - height)
-            draw.rectangle((x, y, x + length, y + height), fill=COLOURS[box.verdict])
-            draw.text((x + 1.5 * stroke, y), label, fill="white", font=font)
+            taken = [area for _, _, area in labels[:MAX_KEPT_CLEAR]]
+            labels.append((label, COLOURS[box.verdict], _clear_of(taken, (x, y, x + length, y + height), image.height)))
+    for label, colour, area in reversed(labels):
+        draw.rectangle(area, fill=colour)
+        draw.text((area[0] + 1.5 * stroke, area[1]), label, fill="white", font=font)
     return image
+
+
+def _clear_of(taken: Sequence[Area], usual: Area, bottom: int) -> Area:
+    """Move a label down into its box by a line or two, if it would otherwise lie under another."""
+    x1, top, x2, foot = usual
+    for line in range(3):
+        y1, y2 = (edge + line * (foot - top + 1) for edge in (top, foot))
+        if y2 <= bottom and not any(
+            x1 < right and left < x2 and y1 < low and up < y2 for left, up, right, low in taken
+        ):
+            return x1, y1, x2, y2
+    return usual
 
 
 def _shade(image: Image.Image, mask: Region, scale: float, colour: str, *, outline_only: bool) -> None:
