@@ -8,6 +8,7 @@ import pytest
 
 from core.comparisons import changes, storage
 from core.comparisons.view_address import address_of, with_address
+from core.examples.recorded import open_recorded
 from core.figures.charts import bars
 from core.records import View, own_tolerance
 from tests.rigs.detectors import model_for
@@ -105,3 +106,9 @@ def test_a_long_bar_name_wraps_and_keeps_its_end():
     chart = bars([{"cell": name, "ms": 1}], "ms").to_dict()
     assert chart["data"]["values"][0]["name"].split("\n")[-1].endswith("--builderOptimizationLevel=0")
     assert chart["encoding"]["y"]["axis"]["labelLimit"] == 0
+
+
+def test_a_comparison_without_its_model_offers_nothing_that_builds(page_home):
+    page = results_page(open_recorded(page_home), view="Tensors")
+    assert "Nothing can be built for this comparison" in said(page)
+    assert [button.label for button in page.button] == ["Settings", "Export", "Share", "More", "Edit"]
