@@ -8,6 +8,7 @@ import streamlit as st
 
 from app.views import navigation
 from app.views.pickers import install_notice
+from core.cells.model_files import has_files
 from core.comparisons import storage
 from core.errors import NotFound
 from core.figures.grid import subtitle
@@ -27,7 +28,7 @@ def show(home: Home) -> None:
     found: dict[str, Comparison] = {}
     for id_ in *st.session_state.get("suite-models", ()), *storage.recent(home, search=search, limit=OFFERED):
         with suppress(NotFound):  # One that was picked may have been deleted since.
-            if (comparison := storage.load(home, id_)).model:
+            if (comparison := storage.load(home, id_)).model and has_files(home, comparison):
                 found[id_] = comparison
     if not (found or search):
         st.info("A suite repeats earlier comparisons on two releases. Make a comparison for each of your models first.")
