@@ -148,6 +148,8 @@ def _read_box(
 
 def _show_kept(form: Form, kept: Kept) -> Preview | None:
     assert form.like
+    if kept.pictures and not form.home.files.has(kept.pictures[0].file):
+        raise Refused("The earlier comparison came in a bundle without its pictures. Upload some.")
     parts = [counted(len(kept.pictures), "picture")] if kept.pictures else []
     parts += [f"the tensor for {names_text(kept.tensors)}"] if kept.tensors else []
     if parts:
@@ -155,8 +157,6 @@ def _show_kept(form: Form, kept: Kept) -> Preview | None:
     if not kept.pictures:
         return None
     first = kept.pictures[0]
-    if not form.home.files.has(first.file):
-        raise Refused("Those pictures were left out of the bundle that the comparison came in. Upload some.")
     image = form.once("kept picture", first, lambda: open_picture(form.home.files.path(first.file), first.name))
     return Preview(image, len(kept.pictures))
 
@@ -179,4 +179,5 @@ def _show_random(model: ModelInfo, shapes: Mapping[str, Shape]) -> None:
     if names:
         target = picture_input(model)
         hint = "Add pictures: a detector finds nothing in noise. " if target and target.name in names else ""
-        text.notice(f"{hint}Seeded random values go into {names_text(names)}, and the results are labelled synthetic.")
+        which = f"the input{'s' * (len(names) > 1)} {names_text(names)}"
+        text.notice(f"{hint}Seeded random values go into {which}, and the results are labelled synthetic.")

@@ -11,6 +11,7 @@ from app.views import navigation
 from core.comparisons import create, storage
 from core.comparisons.request import Request
 from core.errors import Refused
+from core.examples.recorded import open_recorded
 from core.home import Home
 from runners.records import digest
 from tests.rigs import models
@@ -183,3 +184,8 @@ def test_a_checkbox_has_a_plain_name_for_screen_readers(home, model_with):
     assert page.checkbox(key="runner-trt-10.8").label == "TensorRT 10.8"
     assert not [box.label for box in page.checkbox if set(box.label) & set("`[")]
     assert any(caption.value.endswith(" GB") for caption in page.caption)
+
+
+def test_pictures_that_a_bundle_left_out_are_not_said_to_be_kept(home):
+    page = open_page(open_recorded(home))
+    assert "without its pictures" in alerts(page) and "Kept from" not in said(page)
