@@ -52,7 +52,8 @@ def draw_boxes(picture: Image.Image, boxes: Sequence[Box], width: int, label_px:
     """Return the picture at this width, or less if it is very tall. Later boxes lie on top."""
     scale = min(width / picture.width, MAX_ASPECT * width / picture.height)
     image = picture.resize((max(1, round(picture.width * scale)), max(1, round(picture.height * scale))))
-    draw, stroke, font = ImageDraw.Draw(image), max(2, width // 260), _font(label_px or max(11, width // 40))
+    label_px = label_px or max(11, width // 40)
+    draw, stroke, font = ImageDraw.Draw(image), max(2, round(label_px / 7)), _font(label_px)
     for box in boxes:
         if box.mask:
             _shade(image, box.mask, scale, COLOURS[box.verdict], outline_only=box.dashed)
