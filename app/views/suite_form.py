@@ -38,6 +38,7 @@ def show(home: Home) -> None:
         list(found),
         key="suite-models",
         format_func=lambda id_: _title(found[id_]),
+        placeholder="One comparison for each model",
         max_selections=MAX_MODELS,
         help="Each one gives its model, inputs, annotations and flag sets. It is not changed.",
     )

@@ -33,7 +33,8 @@ def show(selection: Selection) -> None:
                 " · ".join([counted(len(layers), "layer"), *(f"{n} {precision}" for precision, n in precisions)])
             )
     if len(engines) == 1:
-        st.dataframe([layer.model_dump() | {"nodes": ", ".join(layer.nodes)} for layer in engines[0]], hide_index=True)
+        layers = [layer.model_dump() | {"nodes": ", ".join(layer.nodes)} for layer in engines[0]]
+        st.dataframe(layers, hide_index=True, placeholder="")
         return
 
     rows = compare_layers(*engines)
@@ -52,4 +53,4 @@ def show(selection: Selection) -> None:
         }
         for row in rows
     ]
-    st.dataframe(table, hide_index=True, height=min(520, 38 + 35 * len(table)))
+    st.dataframe(table, hide_index=True, height=min(520, 38 + 35 * len(table)), placeholder="")
