@@ -36,7 +36,8 @@ def test_upload_start_reload_mid_build_and_read_a_log(page, server, bench, tmp_p
     upload(page, "ONNX model", DETECTOR)
     upload(page, "Pictures", *write_scenes(tmp_path, 2))
     expect(page.get_by_text("What the network sees")).to_be_visible()
-    expect(page.get_by_test_id("stCheckbox").filter(has_text="TensorRT 10.14")).to_contain_text("GB")
+    expect(page.get_by_role("checkbox", name="TensorRT 10.14", exact=True)).to_be_attached()
+    expect(page.get_by_text(re.compile(r"\d GB")).first).to_be_visible()
     assert cut_off(page, "[data-testid=stCheckbox] [data-testid=stMarkdownContainer], [data-testid=stCheckbox] p") == []
     page.get_by_text("--fp16", exact=True).click()
     page.get_by_text("Time limit, rebuilding and").click()

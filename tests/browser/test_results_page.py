@@ -65,7 +65,7 @@ def test_nothing_is_cut_off(page, server, bench):
     page.set_viewport_size({"width": 1024, "height": 1000})
     last_tab = page.get_by_role("tab", name="Environment").bounding_box()
     assert last_tab["x"] + last_tab["width"] < page.locator(".st-key-threshold").bounding_box()["x"]
-    for title, words in ("Tensors", "FP16 range check"), ("Environment", "Preprocessing"):
+    for title, words in ("Tensors", "counted on the raw outputs"), ("Environment", "Preprocessing"):
         page.get_by_role("tab", name=title).click()
         expect(page.get_by_text(words)).to_be_visible()
         assert cut_off(page, ".figures") == []

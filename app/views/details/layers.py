@@ -33,8 +33,8 @@ def show(selection: Selection) -> None:
                 " · ".join([counted(len(layers), "layer"), *(f"{n} {precision}" for precision, n in precisions)])
             )
     if len(engines) == 1:
-        layers = [layer.model_dump() | {"nodes": ", ".join(layer.nodes)} for layer in engines[0]]
-        st.dataframe(layers, hide_index=True, placeholder="")
+        listed = [layer.model_dump() | {"nodes": ", ".join(layer.nodes)} for layer in engines[0]]
+        st.dataframe(listed, hide_index=True, placeholder="")
         return
 
     rows = compare_layers(*engines)

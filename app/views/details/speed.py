@@ -16,7 +16,7 @@ def show(selection: Selection) -> None:
         measure for measure in (LATENCY, BUILD_TIME, ENGINE_SIZE) if any(row[measure] is not None for row in rows)
     ]
     if not measures:
-        st.info("No cell has built an engine here. ONNX Runtime on the CPU is not timed.")
+        st.info("No engine has been built. ONNX Runtime on the CPU is not timed.")
     for measure in measures:
         st.altair_chart(bars(rows, measure, QUARTILES if measure == LATENCY else None), width=820)
     if LATENCY in measures:
