@@ -128,8 +128,10 @@ def _figures(cell: Cell, judgement: Judgement, comparison: Comparison) -> str:
     # A quantized cell's control only rounds, so it does not say how large the error may be.
     is_comparable = not (is_own_control(cell) or (cell.effective and cell.effective.precision == "quantized"))
     control = judgement.control.relative_l2 if judgement.control and is_comparable else None
-    worst = next(report.name for report in judgement.outputs if report.relative_l2 == error)
-    where = f" in {shortened(worst, MAX_OUTPUT_NAME)}" if len(judgement.nonfinite or ()) > 1 else ""
+    worst = next(report for report in judgement.outputs if report.relative_l2 == error)
+    where = f" in {shortened(worst.name, MAX_OUTPUT_NAME)}" if len(judgement.nonfinite or ()) > 1 else ""
+    # The finding may give the error of the worst sample, which is larger.
+    where += " over all samples" if len(comparison.inputs.samples) > 1 and worst.verdict != "match" else ""
     return f"error {error:.2g}{where}" + (f" (control {control:.2g})" if control else "")
 
 

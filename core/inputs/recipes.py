@@ -238,5 +238,7 @@ def _validated(settings: Mapping[str, object]) -> Recipe:
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
-        cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        cause = (
+            problem["msg"].removeprefix("Value error, ").replace("Input should", "it should").partition(", unable")[0]
+        )
         raise Refused(f"Preprocessing: {name} cannot be {settings[name]}: {cause}.") from error

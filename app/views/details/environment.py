@@ -26,5 +26,6 @@ def show(selection: Selection) -> None:
             if cell.result and cell.result.converted and selection.viewer.sees_model:
                 st.link_button("The converted graph", selection.file_url(cell, "converted"), icon=":material/download:")
     if recipe := comparison.inputs.recipe if comparison.inputs.pictures else None:
-        steps = ", ".join(f"{step}={value}" for step, value in recipe.model_dump().items())
+        shown = recipe.model_dump() | ({"scale": "1/255"} if recipe.scale == 1 / 255 else {})
+        steps = ", ".join(f"{step}={value}" for step, value in shown.items())
         text.label(f"Preprocessing, from the preset {comparison.inputs.preset}", steps)

@@ -160,3 +160,15 @@ def test_the_cause_and_both_figures_are_shown_and_only_tensorrt_s_faults_are_off
     assert "no bug for NVIDIA, since the cause is the precision" in issue(comparison).body()
     assert "Nothing shows yet" in issue(comparison.replace(controls=())).warning
     assert issue(compared(home, off_by(0.9), off_by(1e-3))).warning is None
+
+
+def test_a_cell_says_that_its_error_covers_more_than_the_worst_sample(home):
+    comparison = compared(home, TRUE, precision="fp32")
+
+    def with_second(cell):
+        second = Batch(samples=(1,), outputs={"y": home.files.put_array(off_by(0.9) if cell.number == 1 else TRUE)})
+        return cell.replace(result=cell.result.replace(batches=(*cell.batches, second)))
+
+    inputs = comparison.inputs.replace(samples=comparison.inputs.samples * 2)
+    comparison = comparison.replace(inputs=inputs, cells=tuple(map(with_second, comparison.cells)))
+    assert entry_of(judge(home, comparison), comparison.cell(1)).detail.startswith("error 0.64 over all samples")
