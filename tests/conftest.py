@@ -22,7 +22,7 @@ pytest_plugins = [
 SLOW_FIXTURES = {"browser", "docker_host", "gpu_bench", "new_bench", "postgres", "venv_runners"}
 # A test module that imports one of these starts such things itself.
 SLOW_RIGS = {"Bench", "Server", "bindings", "install", "open_faulty_bench"}
-SLOW_MARKERS = {"browser", "docker", "gpu", "postgres"}
+SLOW_MARKERS = {"browser", "docker", "gpu", "index", "postgres"}
 
 
 @pytest.hookimpl(tryfirst=True)

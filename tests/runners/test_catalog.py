@@ -103,6 +103,7 @@ def versions_on_index(package):
     return re.search(r"Available versions: (.*)", listing)[1].split(", ")
 
 
+@pytest.mark.index
 def test_every_pin_is_on_the_index():
     pins = {tuple(package.split("==")) for entry in published().values() for package in entry.packages[:-1]}
     pins.remove(("tensorrt-libs", "8.6.1"))  # Only NVIDIA's own index has it.
