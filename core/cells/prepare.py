@@ -43,7 +43,7 @@ def _convert(work: Workspace, model: ModelFiles, conversion: Conversion) -> Prep
     folder, files = work.new_folder("prepare"), work.home.files
     out = folder / "converted" / MODEL_FILE
     out.parent.mkdir()
-    samples = [{name: files.input_path(sha) for name, sha in sample.items()} for sample in work.job.conversion_samples]
+    samples = [files.input_paths(sample) for sample in work.job.conversion_samples]
     report = convert(place_model(work.home, model, folder / "original"), conversion, out, samples)
     weights = [file for file in out.parent.rglob("*") if file.is_file() and file != out]
     external = {str(file.relative_to(out.parent)): files.put(file, move=True) for file in weights}

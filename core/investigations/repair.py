@@ -119,7 +119,7 @@ def _conversion_of(fault: Fault) -> Conversion | None:
 
 def _problem(trials: Trials, fault: Fault, conversion: Conversion) -> RepairProblem:
     comparison, judgement, stored = fault.comparison, fault.judgement, fault.comparison.inputs.samples
-    samples: list[Sample] = [{n: trials.home.files.input_path(sha) for n, sha in one.tensors.items()} for one in stored]
+    samples: list[Sample] = [trials.home.files.input_paths(one.tensors) for one in stored]
     worst = [report.sample or 0 for report in judgement.outputs if report.verdict not in GOOD]
     if judgement.detections:
         worst += [picture.index // pictures_per_sample(comparison) for picture in judgement.detections.pictures]

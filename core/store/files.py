@@ -11,7 +11,7 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from pathlib import Path
 from types import SimpleNamespace
@@ -196,6 +196,9 @@ class Files:
     def input_path(self, sha: str) -> Path:
         """Like `path`, but for `load_input`, which also reads pixels."""
         return pixels if self._is_intact(pixels := self._pixels(sha)) else self.path(sha)
+
+    def input_paths(self, sample: Mapping[str, str]) -> dict[str, Path]:
+        return {name: self.input_path(sha) for name, sha in sample.items()}
 
     @contextlib.contextmanager
     def borrowed(self, sha: str) -> Iterator[Path]:

@@ -112,6 +112,10 @@ def _lost(judgement: Judgement) -> int:
     return judgement.detections.lost if judgement.detections else 0
 
 
+def _nonfinite(judgement: Judgement) -> int:
+    return (judgement.nan or 0) + (judgement.inf or 0)
+
+
 def _both_are_off(old: Side, new: Side, direct: Judgement, budgets: Budgets) -> Ruling:
     before, after = old.judgement, new.judgement
     alike = before.verdict == after.verdict
@@ -140,7 +144,7 @@ def _growth(before: Judgement, after: Judgement, may_lose: int) -> str | None:
     """Say in what the candidate is clearly further from the reference than the baseline is."""
     if _lost(after) > _lost(before) + may_lose:
         return f"the lost detections go from {_lost(before):,} to {_lost(after):,}"
-    was, now = ((side.nan or 0) + (side.inf or 0) for side in (before, after))
+    was, now = _nonfinite(before), _nonfinite(after)
     if now > GROWN * was:
         return f"the NaNs and infinite values go from {was:,} to {now:,}"
     errors = {report.name: report.relative_l2 for report in before.outputs}
@@ -158,7 +162,7 @@ def _is_nearer(before: Judgement, after: Judgement) -> bool:
         return [*counts, judgement.relative_l2 or 0]
 
     if "nonfinite" in (before.verdict, after.verdict):
-        return (after.nan or 0) + (after.inf or 0) < (before.nan or 0) + (before.inf or 0)
+        return _nonfinite(after) < _nonfinite(before)
     old, new = distances(before), distances(after)
     return len(old) == len(new) and old != new and all(mine <= theirs for theirs, mine in zip(old, new, strict=True))
 
