@@ -19,6 +19,8 @@ MIN_VALUES = 8
 """Fewer values than this say too little about a slice's scale."""
 MAX_FIELDS = 16
 """An axis this short may list different things, such as a score beside coordinates."""
+MAX_SWING = 2.5
+"""Four standard deviations of a normal error, in multiples of the size that nine in ten such errors stay below."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,18 @@ class _Axis:
         usual = np.median(self.error[healthy]) if healthy.any() else 0.0
         shared: Array = ~healthy & (self.error <= 1.5 * usual) & (self.error >= usual / 1.5)
         return shared
+
+    def shrinks_by_noise(self, tolerance: TensorTolerance) -> Array:
+        """Find weak slices that lose no more of their size than the healthy ones gain or lose.
+
+        Noise adds to a slice's size only if it differs from value to value. Where a slice's values all share one
+        error, as they do after a product with uniform weights, it can cancel them.
+        """
+        healthy, loss = self.relative < tolerance.wrong, self.reference - self.candidate
+        is_sample = len(loss) > MAX_FIELDS and healthy.mean() > 0.5
+        usual = np.quantile(np.abs(loss[healthy]), 0.9) if is_sample else 0.0
+        shrinks: Array = (loss <= MAX_SWING * usual) & (self.candidate > 0)
+        return shrinks
 
 
 class SliceSums:
@@ -99,8 +113,10 @@ class SliceSums:
             relative = axis.relative
             matters = axis.error > tolerance.negligible * unit
             is_large = axis.error > tolerance.match * unit
-            # Noise only ever adds to a slice, so losing half of it is a fault at any scale.
+            # Noise nearly always adds to a slice, so losing half of it is a fault at any scale.
             collapsed = matters & axis.has_own_scale & (axis.candidate <= axis.reference / 2)
+            if collapsed.any():
+                collapsed &= ~axis.shrinks_by_noise(tolerance)
             far_off = is_large & (relative >= axis.limit(tolerance)) & ~axis.shares_the_noise(tolerance)
             drifted = (is_large & (relative > tolerance.part_match)) | (matters & (relative >= tolerance.wrong))
             # But where the control shows that rounding moves slices this far, a weak one may lose most of its size.

@@ -113,6 +113,16 @@ def test_one_channel_in_a_thousand_cannot_collapse():
     assert judge(reference, edited(reference, np.s_[:, 77], 0)).finding == "collapses channel 77 in y"
 
 
+@pytest.mark.parametrize(
+    ("size", "kept", "verdict"), [(0.02, 0.1, "drift"), (0.02, 0, "wrong"), (0.2, 0.1, "wrong")], ids=str
+)
+def test_an_error_that_a_whole_row_shares_may_cancel_a_weak_row(size, kept, verdict):
+    """As in attention-then-fp8, where the one column that TensorRT-RTX computes on an H100 has such a row."""
+    values = edited(np.sign(normal(256, 1)) + normal(256, 1, seed=1) / 4, 85, size)
+    engine = edited(values + normal(256, 1, seed=2) / 100, 85, size * kept)
+    assert judge(np.tile(values, 128), np.tile(engine, 128), "quantized").verdict == verdict
+
+
 @pytest.mark.parametrize("rows", [1, 3, 300])
 def test_one_score_counts_beside_pixels(rows):
     reference = np.tile(np.float32([100, 200, 300, 400, 0.9]), (rows, 1))
