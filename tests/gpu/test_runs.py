@@ -61,18 +61,27 @@ def test_every_kind_of_input_and_output_comes_through(gpu_bench, gpu_runner, mak
     assert judgement.verdict == ("inconclusive" if make is models.nothing_found else "match"), judgement.reason
 
 
-def test_healthy_engines_of_the_example_detector_are_never_wrong(gpu_bench, gpu_runner, tmp_path):
+@pytest.fixture
+def detector(gpu_runner):
+    if gpu_runner.startswith("trt-8.5"):
+        pytest.skip("a release that has LayerNormalization")
+    return DETECTOR
+
+
+def test_healthy_engines_of_the_example_detector_are_never_wrong(gpu_bench, gpu_runner, detector, tmp_path):
     pictures = write_scenes(tmp_path, 100)
-    judged = gpu_bench.compare(DETECTOR, pictures=pictures, runners=[gpu_runner], flag_sets=["", "--fp16"])
+    judged = gpu_bench.compare(detector, pictures=pictures, runners=[gpu_runner], flag_sets=["", "--fp16"])
     default, half = (judged.of(cell) for cell in judged.comparison.matrix)
     assert default.verdict == "match", default.reason
     assert half.verdict in HEALTHY, half.reason
     assert default.detections.detections == default.detections.reference_detections > 400
 
 
-def test_batches_give_each_picture_its_own_answer_and_new_pictures_reuse_the_engine(gpu_bench, gpu_runner, tmp_path):
+def test_batches_keep_their_pictures_apart_and_new_pictures_reuse_the_engine(gpu_bench, gpu_runner, detector, tmp_path):
+    if gpu_runner == "trt-8.6.0":
+        pytest.skip("a release that builds the example detector for a range of batch sizes")
     flags = "--minShapes=images:1x3x160x160 --optShapes=images:4x3x160x160 --maxShapes=images:4x3x160x160"
-    judged = gpu_bench.compare(DETECTOR, pictures=write_scenes(tmp_path, 6), runners=[gpu_runner], flag_sets=[flags])
+    judged = gpu_bench.compare(detector, pictures=write_scenes(tmp_path, 6), runners=[gpu_runner], flag_sets=[flags])
     cell = judged.comparison.matrix[0]
     assert (judged.of(cell).verdict, judged.of(cell).batch_check) == ("match", "passed")
 
@@ -87,6 +96,8 @@ def test_batches_give_each_picture_its_own_answer_and_new_pictures_reuse_the_eng
 
 
 def test_flags_really_change_the_precision(gpu_bench, gpu_runner, tmp_path):
+    if gpu_runner.startswith("trt-8"):
+        pytest.skip("a release with strong typing, which --convertGraph needs")
     model, tensors = models.with_files(models.convolution, tmp_path)
     judged = gpu_bench.compare(
         model, tensors=tensors, runners=[gpu_runner], flag_sets=["", "--noTF32", "--fp16 --convertGraph"]
