@@ -1,5 +1,6 @@
 """The trtdiff command."""
 
+import gc
 import io
 import itertools
 import sys
@@ -67,6 +68,8 @@ def main() -> None:
     except OSError as error:
         say(f"trtdiff: {error.strerror or error}{f': {error.filename}' if error.filename else ''}")
         sys.exit(REFUSED)
+    finally:
+        gc.freeze()  # Otherwise Python spends almost half a second looking for garbage as it exits.
 
 
 if __name__ == "__main__":

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
-from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID
+from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID
 
 from core.home import Home
 from core.jobs.queue import JobRow
-from core.jobs.slots import Slot
+from core.jobs.slots import LOCAL_HOST, Slot
 
 # By default DBOS hashes the source, and jobs left by another version would stay pending forever.
-APPLICATION_VERSION = "1"
+APPLICATION, APPLICATION_VERSION = "trtdiff", "1"
 POLL_S = 1.0
 """Only a fallback: queues are woken when a job arrives or ends, which costs an idle process nothing."""
 MAX_RECOVERIES = 10
@@ -19,17 +19,24 @@ KEEP_WORKFLOWS = timedelta(days=1)
 WORKFLOWS_AT_ONCE = 500
 
 
+def _make_queues(url: str, slots: Sequence[Slot]) -> None:
+    """DBOS serves the queues that it finds at its launch at once, and looks for others only each second."""
+    DBOS.migrate(url)
+    client = DBOSClient(system_database_url=url, application_name=APPLICATION)
+    for slot in slots:
+        client.register_queue(slot.id, worker_concurrency=slot.concurrency, polling_interval_sec=POLL_S)
+    client.destroy()
+
+
 class DbosQueues:
     """Only the job process makes one: a second launch under the same id would run the first one's jobs again."""
 
-    def __init__(
-        self, home: Home, host: str, execute: Callable[[str, int], None], only_slots: Sequence[Slot] | None = None
-    ) -> None:
-        database = home.database
-        url = f"sqlite:///{home.path / 'dbos.sqlite'}" if database.is_sqlite else database.url.render_as_string(False)
+    def __init__(self, home: Home, host: str, execute: Callable[[str, int], None], slots: Sequence[Slot]) -> None:
+        database, own_file = home.database, home.path / "dbos.sqlite"
+        url = f"sqlite:///{own_file}" if database.is_sqlite else database.url.render_as_string(False)
         DBOS(
             config=DBOSConfig(
-                name="trtdiff",
+                name=APPLICATION,
                 system_database_url=url,
                 application_version=APPLICATION_VERSION,
                 executor_id=host,
@@ -48,9 +55,11 @@ class DbosQueues:
 
         self._workflow = workflow
         self._concurrency: dict[str, int] = {}
-        if only_slots is not None:
-            DBOS.listen_queues(sorted({slot.id for slot in only_slots}))
+        if host != LOCAL_HOST:
+            DBOS.listen_queues(sorted({slot.id for slot in slots}))
         try:
+            if database.is_sqlite and not own_file.exists():
+                _make_queues(url, slots)
             DBOS.launch()
         except Exception:
             # DBOS's file may be damaged, or made by a newer SQLite. The next start fills a new one from the job rows.

@@ -145,7 +145,10 @@ class Files:
     def put(self, path: Path, *, move: bool = False) -> str:
         """Store a file and return its hash. It replaces a damaged copy. With `move`, the original may be gone."""
         sha, transfer = hash_file(path), shutil.move if move and not path.is_symlink() else shutil.copyfile
-        self._keep(self._local(sha), lambda partial: transfer(path, partial))
+        hashed = path.stat()
+        self._keep(local := self._local(sha), lambda partial: transfer(path, partial))
+        if os.path.samestat(hashed, local.stat()):  # It was renamed, so it need not be read again.
+            self._checked[local] = _state_of(local), True
         if self.shared:
             self.shared.put(sha, self._local(sha))
         return sha

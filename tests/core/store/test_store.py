@@ -75,13 +75,14 @@ def test_hosts_read_each_others_files_and_notice_damage(hosts, tmp_path):
 
 
 def test_a_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
-    files, hashed = Files(tmp_path), []
-    sha = files.put_stream(io.BytesIO(b"contents"))
+    storing, files, hashed = Files(tmp_path), Files(tmp_path), []
+    sha = storing.put_stream(io.BytesIO(b"contents"))
     monkeypatch.setattr("core.store.files.hash_file", lambda path: hashed.append(path) or hash_file(path))
 
+    assert storing.is_whole(sha) and not hashed
     assert [files.is_whole(sha) for _ in range(3)] == [True] * 3 and len(hashed) == 1
     overwrite(files.path(sha), lambda contents: contents[:-1])
-    assert not files.is_whole(sha)
+    assert not files.is_whole(sha) and not storing.is_whole(sha)
 
 
 def test_a_file_that_another_host_has_stored_again_is_not_removed(hosts):
