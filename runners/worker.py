@@ -55,6 +55,7 @@ MODULES = {"tensorrt": "tensorrt", "rtx": "tensorrt_rtx", "ort": "onnxruntime"}
 LEVELS = {"INTERNAL_ERROR": "F", "ERROR": "E", "WARNING": "W", "INFO": "I", "VERBOSE": "V"}
 MAX_ERRORS = 50
 WARM_UP_RUNS, TIMED_RUNS, TIMING_BUDGET_S = 3, 40, 1.0
+REPEATS, MAX_REPEAT_DIFFERENCE = 4, 1e-3
 MAX_DEBUG_BYTES = 1 << 30
 
 
@@ -716,6 +717,25 @@ def run_batches(job: Json, journal: Journal, infer: Callable[[dict[str, Array]],
         journal.event("progress", phase="Running", fraction=round((index + 1) / len(job["batches"]), 3))
 
 
+def check_repeats(
+    journal: Journal, infer: Callable[[dict[str, Array]], dict[str, Array]], files: Json, at: int
+) -> None:
+    """Run a batch again, and warn if it gives other values than those that were saved, as a race in a kernel does."""
+    feeds = load_feeds(files)
+    for _ in range(REPEATS):
+        for index, (name, again) in enumerate(infer(feeds).items()):
+            saved = np.load(journal.result / "outputs" / str(at) / f"{index}.npy", mmap_mode="r")
+            if np.array_equal(saved, again):
+                continue
+            old, new = (np.where(np.isfinite(array), array, 0).astype(np.float64) for array in (saved, again))
+            if old.shape != new.shape or np.linalg.norm(new - old) > MAX_REPEAT_DIFFERENCE * np.linalg.norm(old):
+                journal.warn(
+                    f"The engine gave other values for {name} when it ran the same input again, "
+                    "so its verdict may change from run to run."
+                )
+                return
+
+
 def load_plugin(trt: Any, name: str, path: str) -> None:
     """A library registers its plugins when it is opened, or else offers them to the registry."""
     try:
@@ -771,6 +791,8 @@ def run_tensorrt(trt: Any, job: Json, journal: Journal) -> None:
     if job.get("takes_turns"):
         journal.wait_for("may-time", "Waiting to be timed")
     journal.event("latency", ms=[round(ms, 4) for ms in session.latencies_ms()])
+    check_repeats(journal, session.infer, job["batches"][-1], len(job["batches"]) - 1)
+    journal.event("progress", phase="Finishing", fraction=None)
 
 
 ORT_FLOAT_TYPES = {"tensor(float16)": "float16", "tensor(float)": "float32", "tensor(double)": "float64"}

@@ -2,7 +2,7 @@
 
 It needs a GPU and the runners rtx-1.5 and rtx-1.6 as environments. TRTDIFF_BENCH_MODEL is the file that
 scripts/export_detr.py writes. The pictures beside it are the inputs.
-TRTDIFF_BENCH_ROUNDS is how often the two tools alternate.
+TRTDIFF_BENCH_ROUNDS is how often the two tools alternate. Each run has its own HOME, where the driver caches kernels.
 """
 
 import contextlib
@@ -41,17 +41,20 @@ def with_trtdiff(bench, model, pictures, runners, flag_sets, control=False):
     spans = " ".join(f"{job.started_at - started:.1f}-{job.finished_at - started:.1f}" for job in jobs)
     print(f"  trtdiff {seconds:5.1f} s, with jobs from {spans}")
     print("   ", *(f"{cell['verdict']} {cell['relative_l2']}" for cell in found["cells"]), sep=" | ")
+    for cell in cells:
+        for warning in cell.result.outcome.warnings:
+            print("   ", cell.runner.id, cell.flags, warning)
     return seconds, {(cell.runner.id, cell.flags): cell.result for cell in cells}
 
 
-def with_polygraphy(home, model, iterations):
+def with_polygraphy(home, model, iterations, empty):
     """Each shell builds and runs one engine, and compares it with ONNX Runtime."""
 
     def shell(runner, flags):
         launcher = launcher_for(find_installation(home.catalog, home.site, runner), home.site)
         path = [launcher.environment.get("PYTHONPATH"), os.environ.get("PYTHONPATH"), sysconfig.get_path("platlib")]
         variables = {"PYTHONPATH": os.pathsep.join(filter(None, path)), "POLYGRAPHY_USE_TENSORRT_RTX": "1"}
-        variables |= {"NVIDIA_TF32_OVERRIDE": "0"} if flags else {}
+        variables |= {"HOME": empty} | ({"NVIDIA_TF32_OVERRIDE": "0"} if flags else {})
         command = [launcher.python, "-c", POLYGRAPHY, "run", model, "--trt", "--onnxrt", *([] if flags else ["--tf32"])]
         command += ["--iterations", str(iterations)]
         done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
@@ -78,12 +81,14 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as homes:
 
         def new_bench():
-            return homes.enter_context(contextlib.closing(open_gpu_bench(Path(tempfile.mkdtemp(dir=scratch)))))
+            bench = homes.enter_context(contextlib.closing(open_gpu_bench(Path(tempfile.mkdtemp(dir=scratch)))))
+            bench.environment["HOME"] = tempfile.mkdtemp(dir=scratch)
+            return bench
 
         for _ in range(int(os.environ.get("TRTDIFF_BENCH_ROUNDS", "3"))):
             seconds, among_four = with_trtdiff(bench := new_bench(), model, pictures, RUNNERS, FOUR)
             ours.append(seconds)
-            theirs.append(with_polygraphy(bench.home, model, len(pictures)))
+            theirs.append(with_polygraphy(bench.home, model, len(pictures), tempfile.mkdtemp(dir=scratch)))
         four_s, peer_s = statistics.median(ours), statistics.median(theirs)
         print(f"Four cells: {four_s:.1f} s, Polygraphy in four shells {peer_s:.1f} s: {four_s / peer_s:.2f} times")
 

@@ -33,6 +33,7 @@ say(event="stage", stage="run")
 for phase, file in {execute.SIGNALS}.items():
     say(event="progress", phase=phase)
     while not os.path.exists(file): time.sleep(0.01)
+say(event="progress", phase={execute.FINISHING!r})
 open("result/events.jsonl", "w").write('{{"event": "done"}}\\n')
 """
 
@@ -141,5 +142,7 @@ def test_a_worker_waits_to_be_timed_and_that_is_not_its_time(via, request, gpu, 
     assert neighbour.start()
     turn = GpuTurn(gpu, alone=False, give_up=neighbour_finishes_late)
     outcome = execute.run_job(launcher, Job(product="rtx"), Launch(gpu, folder, (), limits=limits), turn=turn)
-    turn.end()
+    assert neighbour.start() and neighbour.start_timing(), "a worker that is finishing has given its turn back"
+    for job in turn, neighbour:
+        job.end()
     assert outcome.ok and waits == [True]

@@ -39,10 +39,9 @@ class Session(Session):
 """
 
 
-@pytest.mark.parametrize("debugs", [False, True])
-def test_an_engine_gets_a_pictures_tensor_and_its_debug_tensors_are_stored(bench, tmp_path, monkeypatch, debugs):
+def run_stand_in(bench, tmp_path, monkeypatch, stand_ins=STAND_INS, debugs=False):
     main = 'if __name__ == "__main__":'
-    (tmp_path / "worker.py").write_text(execute.WORKER.read_text().replace(main, STAND_INS + main))
+    (tmp_path / "worker.py").write_text(execute.WORKER.read_text().replace(main, stand_ins + main))
     monkeypatch.setattr(execute, "WORKER", tmp_path / "worker.py")
     home, comparison = (
         bench.home,
@@ -54,10 +53,23 @@ def test_an_engine_gets_a_pictures_tensor_and_its_debug_tensors_are_stored(bench
     job = job.replace(installation=find_installation(home.catalog, home.site, "rtx-1.6"), effective=effective)
     row = dataclasses.replace(row, id=tmp_path.name, spec=job.model_dump_json())
     work = Workspace(home, row, SimpleNamespace(report=lambda progress: None, should_stop=lambda: False))
+    return run_engine(work, Result(), comparison.model.files.file), comparison.inputs.samples[0]
 
-    result = run_engine(work, Result(), comparison.model.files.file)
 
-    (sample,) = comparison.inputs.samples
+@pytest.mark.parametrize("debugs", [False, True])
+def test_an_engine_gets_a_pictures_tensor_and_its_debug_tensors_are_stored(bench, tmp_path, monkeypatch, debugs):
+    result, sample = run_stand_in(bench, tmp_path, monkeypatch, debugs=debugs)
     assert result.outcome.ok and [batch.outputs for batch in result.batches] == [sample.tensors]
     assert result.debug_tensors == ({"images": sample.tensors["images"]} if debugs else {})
-    assert result.outcome.latencies_ms == (() if debugs else (1.0,))
+    assert result.outcome.latencies_ms == (() if debugs else (1.0,)) and not result.outcome.warnings
+
+
+@pytest.mark.parametrize(
+    ("third", "warns"), [("x * 1.0001", False), ("x * 1.01", True), ("x * np.nan", True), ("x[:, :1]", True)]
+)
+def test_an_engine_that_answers_differently_each_time_gets_a_warning(bench, tmp_path, monkeypatch, third, warns):
+    answer = f"return {{name: {third} for name, x in feeds.items()}} if next(runs) == 3 else feeds"
+    stand_ins = "runs = itertools.count(1)" + STAND_INS.replace("return feeds", answer)
+    result, sample = run_stand_in(bench, tmp_path, monkeypatch, stand_ins)
+    assert result.outcome.ok and result.batches[0].outputs == sample.tensors
+    assert ["other values for images" in warning for warning in result.outcome.warnings] == [True] * warns
