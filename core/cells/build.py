@@ -70,7 +70,7 @@ def _build(work: Workspace, prepared: Prepared) -> Build:
         log=work.store(folder / LOG_FILE),
         converted=prepared.graph if prepared.log else None,
     )
-    return result, work.store(left / "engine.plan") if outcome.ok and not result.trouble else None
+    return result, work.store(left / "engine.plan", sync=False) if outcome.ok and not result.trouble else None
 
 
 def _timing_cache(work: Workspace) -> Path | None:

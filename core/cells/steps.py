@@ -63,8 +63,8 @@ class Workspace:
         (self.root / step).mkdir(parents=True)
         return self.root / step
 
-    def store(self, path: Path) -> Hash | None:
-        return self.home.files.put(path, move=True) if path.is_file() else None
+    def store(self, path: Path, *, sync: bool = True) -> Hash | None:
+        return self.home.files.put(path, move=True, sync=sync) if path.is_file() else None
 
     def launch(self, folder: Path, *arguments: str, limits: Limits | None = None) -> Launch:
         gpu = self.slot.gpu.uuid if self.slot.gpu else None

@@ -105,10 +105,11 @@ class Files:
         finally:
             path.unlink(missing_ok=True)
 
-    def _commit(self, partial: Path, target: Path) -> None:
+    def _commit(self, partial: Path, target: Path, *, sync: bool = True) -> None:
         target.parent.mkdir(exist_ok=True)
-        with partial.open("rb") as file:
-            os.fsync(file.fileno())
+        if sync:
+            with partial.open("rb") as file:
+                os.fsync(file.fileno())
         partial.chmod(0o444)
         os.utime(partial)
         partial.replace(target)
@@ -127,7 +128,7 @@ class Files:
         self._checked[path] = state, is_whole
         return is_whole
 
-    def _keep(self, local: Path, write: Callable[[Path], object]) -> None:
+    def _keep(self, local: Path, write: Callable[[Path], object], *, sync: bool = True) -> None:
         added, is_new = new_files.get({}), False
         try:
             is_new = added.get(local) == local.stat().st_mtime_ns
@@ -138,15 +139,18 @@ class Files:
         if not self._is_intact(local, read_again=True):
             with self._partial() as partial:
                 write(partial)
-                self._commit(partial, local)
+                self._commit(partial, local, sync=sync)
         if is_new:
             added[local] = local.stat().st_mtime_ns
 
-    def put(self, path: Path, *, move: bool = False) -> str:
-        """Store a file and return its hash. It replaces a damaged copy. With `move`, the original may be gone."""
+    def put(self, path: Path, *, move: bool = False, sync: bool = True) -> str:
+        """Store a file and return its hash. It replaces a damaged copy. With `move`, the original may be gone.
+
+        Without `sync`, a power cut may damage the file. That suits only what is made again when it is found damaged.
+        """
         sha, transfer = hash_file(path), shutil.move if move and not path.is_symlink() else shutil.copyfile
         hashed = path.stat()
-        self._keep(local := self._local(sha), lambda partial: transfer(path, partial))
+        self._keep(local := self._local(sha), lambda partial: transfer(path, partial), sync=sync)
         if os.path.samestat(hashed, local.stat()):  # It was renamed, so it need not be read again.
             self._checked[local] = _state_of(local), True
         if self.shared:
