@@ -93,6 +93,17 @@ def refusals() -> Iterator[None]:
         raise Rejected(f"{type(error).__name__}: {error}") from error
 
 
+@contextlib.contextmanager
+def in_root_folder() -> Iterator[None]:
+    """The driver's cache of compiled kernels tells working folders apart, and each job has a new one."""
+    folder = Path.cwd()
+    os.chdir("/")
+    try:
+        yield
+    finally:
+        os.chdir(folder)
+
+
 class Journal:
     """The log and the events. Nothing is buffered, since the next call into the runtime may be the last."""
 
@@ -779,7 +790,8 @@ def run_tensorrt(trt: Any, job: Json, journal: Journal) -> None:
 
     journal.stage("load")
     cuda.activate()
-    with refusals():
+    plan = plan.resolve()
+    with refusals(), in_root_folder():
         session = Session(trt, logger, cuda, plan, job)
     if job["settings"].get("debug_tensors"):
         session.context.unfused_tensors_debug_state = False
