@@ -14,6 +14,8 @@ from runners.launch import Exit, Limits
 
 POLL_S = 0.1
 CHUNK_BYTES = 1 << 16
+SHORT_BYTES, GATHER_S = 1 << 12, 0.005
+"""A verbose log comes line by line. Waking for each line would slow its writer down."""
 MAX_DRAIN_CHUNKS = 32
 WITHOUT_CORE_DUMPS = ("/bin/sh", "-c", 'ulimit -c 0; exec "$@"', "sh")
 GUARD = ("/bin/sh", "-c", "trap '' HUP INT TERM; read -r _; kill -s KILL 0")
@@ -84,6 +86,8 @@ def _follow(
             elif selector.select(POLL_S):
                 if chunk := os.read(output, CHUNK_BYTES):
                     on_output(chunk)
+                    if len(chunk) < SHORT_BYTES:
+                        time.sleep(GATHER_S)
                 else:
                     selector.unregister(output)
             if time.monotonic() - checked < POLL_S:

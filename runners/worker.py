@@ -54,7 +54,7 @@ EVENT_MARK = "@trtdiff "
 MODULES = {"tensorrt": "tensorrt", "rtx": "tensorrt_rtx", "ort": "onnxruntime"}
 LEVELS = {"INTERNAL_ERROR": "F", "ERROR": "E", "WARNING": "W", "INFO": "I", "VERBOSE": "V"}
 MAX_ERRORS = 50
-WARM_UP_RUNS, TIMED_RUNS, TIMING_BUDGET_S = 3, 40, 1.0
+WARM_UP_RUNS, TIMED_RUNS, TIMING_BUDGET_S = 3, 20, 1.0
 REPEATS, MAX_REPEAT_DIFFERENCE = 4, 1e-3
 MAX_DEBUG_BYTES = 1 << 30
 
@@ -800,10 +800,10 @@ def run_tensorrt(trt: Any, job: Json, journal: Journal) -> None:
     if job["settings"].get("debug_tensors"):  # Such an engine is not timed, since it is not the one that is deployed.
         session.record_debug_tensors(journal, load_feeds(job["batches"][0]))
         return
+    check_repeats(journal, session.infer, job["batches"][-1], len(job["batches"]) - 1)
     if job.get("takes_turns"):
         journal.wait_for("may-time", "Waiting to be timed")
     journal.event("latency", ms=[round(ms, 4) for ms in session.latencies_ms()])
-    check_repeats(journal, session.infer, job["batches"][-1], len(job["batches"]) - 1)
     journal.event("progress", phase="Finishing", fraction=None)
 
 

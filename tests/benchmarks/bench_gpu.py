@@ -2,7 +2,7 @@
 
 It needs a GPU and the runners rtx-1.5 and rtx-1.6 as environments. TRTDIFF_BENCH_MODEL is the file that
 scripts/export_detr.py writes. The pictures beside it are the inputs.
-TRTDIFF_BENCH_ROUNDS is how often the two tools alternate. Each run has its own HOME, where the driver caches kernels.
+TRTDIFF_BENCH_ROUNDS is how often the two tools alternate.
 """
 
 import contextlib
@@ -29,6 +29,15 @@ FOUR = "", "--noTF32"
 EIGHT = *FOUR, "--memPoolSize=workspace:8G", "--memPoolSize=workspace:8G --noTF32"
 
 
+@contextlib.contextmanager
+def cold_bench():
+    """An empty home, and an empty cache of kernels for the driver. Earlier runs have no files left to write."""
+    os.sync()
+    with tempfile.TemporaryDirectory() as folder, contextlib.closing(open_gpu_bench(Path(folder, "home"))) as bench:
+        bench.environment["HOME"] = folder
+        yield bench
+
+
 def with_trtdiff(bench, model, pictures, runners, flag_sets, control=False):
     """Return the time, and each cell's result."""
     arguments = [*(f"--runner={runner}" for runner in runners), *(f"--flags={text}" for text in flag_sets)]
@@ -47,14 +56,15 @@ def with_trtdiff(bench, model, pictures, runners, flag_sets, control=False):
     return seconds, {(cell.runner.id, cell.flags): cell.result for cell in cells}
 
 
-def with_polygraphy(home, model, iterations, empty):
+def with_polygraphy(bench, model, iterations):
     """Each shell builds and runs one engine, and compares it with ONNX Runtime."""
+    home = bench.home
 
     def shell(runner, flags):
         launcher = launcher_for(find_installation(home.catalog, home.site, runner), home.site)
         path = [launcher.environment.get("PYTHONPATH"), os.environ.get("PYTHONPATH"), sysconfig.get_path("platlib")]
         variables = {"PYTHONPATH": os.pathsep.join(filter(None, path)), "POLYGRAPHY_USE_TENSORRT_RTX": "1"}
-        variables |= {"HOME": empty} | ({"NVIDIA_TF32_OVERRIDE": "0"} if flags else {})
+        variables |= {"HOME": bench.environment["HOME"]} | ({"NVIDIA_TF32_OVERRIDE": "0"} if flags else {})
         command = [launcher.python, "-c", POLYGRAPHY, "run", model, "--trt", "--onnxrt", *([] if flags else ["--tf32"])]
         command += ["--iterations", str(iterations)]
         done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
@@ -78,21 +88,17 @@ def main():
         return
     print(local_gpus()[0].name, "with", len(os.sched_getaffinity(0)), "cores")
     pictures, ours, theirs = sorted(Path(model).parent.glob("*.png")), [], []
-    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as homes:
+    for _ in range(int(os.environ.get("TRTDIFF_BENCH_ROUNDS", "3"))):
+        with cold_bench() as bench:
+            seconds, among_four = with_trtdiff(bench, model, pictures, RUNNERS, FOUR)
+        ours.append(seconds)
+        with cold_bench() as bench:
+            theirs.append(with_polygraphy(bench, model, len(pictures)))
+    four_s, peer_s = statistics.median(ours), statistics.median(theirs)
+    print(f"Four cells: {four_s:.1f} s, Polygraphy in four shells {peer_s:.1f} s: {four_s / peer_s:.2f} times")
 
-        def new_bench():
-            bench = homes.enter_context(contextlib.closing(open_gpu_bench(Path(tempfile.mkdtemp(dir=scratch)))))
-            bench.environment["HOME"] = tempfile.mkdtemp(dir=scratch)
-            return bench
-
-        for _ in range(int(os.environ.get("TRTDIFF_BENCH_ROUNDS", "3"))):
-            seconds, among_four = with_trtdiff(bench := new_bench(), model, pictures, RUNNERS, FOUR)
-            ours.append(seconds)
-            theirs.append(with_polygraphy(bench.home, model, len(pictures), tempfile.mkdtemp(dir=scratch)))
-        four_s, peer_s = statistics.median(ours), statistics.median(theirs)
-        print(f"Four cells: {four_s:.1f} s, Polygraphy in four shells {peer_s:.1f} s: {four_s / peer_s:.2f} times")
-
-        eight_s, among_eight = with_trtdiff(bench := new_bench(), model, pictures, RUNNERS, EIGHT)
+    with cold_bench() as bench:
+        eight_s, among_eight = with_trtdiff(bench, model, pictures, RUNNERS, EIGHT)
         print(f"Eight cells: {eight_s:.1f} s: {eight_s / four_s:.2f} times four")
         for cell in among_four:
             print(*cell, "ms among four", latency_text(among_four[cell]), "and eight", latency_text(among_eight[cell]))
@@ -104,8 +110,9 @@ def main():
         print(*cell, "ms alone", latency_text(alone))
         print("  the same outputs:", alone.batches == among_eight[cell].batches[:-1])
 
-        controlled_s, _ = with_trtdiff(new_bench(), model, pictures, RUNNERS, FOUR, control=True)
-        print(f"Four cells with controls: {controlled_s:.1f} s: {controlled_s / four_s:.2f} times")
+    with cold_bench() as bench:
+        controlled_s, _ = with_trtdiff(bench, model, pictures, RUNNERS, FOUR, control=True)
+    print(f"Four cells with controls: {controlled_s:.1f} s: {controlled_s / four_s:.2f} times")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ def show(selection: Selection) -> None:
         st.altair_chart(bars(rows, measure, QUARTILES if measure == LATENCY else None), width=820)
     if LATENCY in measures:
         st.caption(
-            "Latency is the median of up to 40 runs of one batch on the GPU, without the time to copy data. "
+            "Latency is the median of up to 20 runs of one batch on the GPU, without the time to copy data. "
             "The line covers the middle half of the runs."
         )
     elif measures:
