@@ -1,6 +1,6 @@
 """Keeps only what `trtdiff import` reads of a bundle. It makes the recorded example:
 
-trtdiff export ID --format bundle --without-model -o whole.zip
+trtdiff export ID --format bundle -o whole.zip
 python -m scripts.trim_bundle whole.zip core/examples/recorded.zip
 """
 

@@ -1,6 +1,6 @@
 """A real silent fault, recorded on a GPU, so that a machine without one can show what trtdiff is for.
 
-The zip is a bundle without the model and the photographs. `scripts/trim_bundle.py` has removed its reproducer.
+The zip is a bundle of the example detector at opset 20. `scripts/trim_bundle.py` has removed its reproducer.
 """
 
 from pathlib import Path
@@ -10,15 +10,15 @@ from core.home import Home
 from core.records import Comparison
 
 BUNDLE = Path(__file__).with_name("recorded.zip")
-NAME = "Recorded run: DETR-ResNet-50"
+NAME = "Recorded run: a detector at opset 20"
 TITLE = "See a real silent fault, recorded on a GPU"
 STORY = (
-    "TensorRT-RTX 1.6 built DETR-ResNet-50 on an H200 with default flags and reported no error. "
-    "The engine finds one object twice, and a score moves by 0.72."
+    "TensorRT-RTX 1.5 built a small detector with default flags and reported no error, but its boxes have moved. "
+    "TensorRT-RTX 1.6 gets them right."
 )
 NOTE = (
-    "This is a recording of one real build and run on an H200. Nothing ran on this machine, and another build may "
-    "differ. The model and the photographs are not included, so the boxes are drawn on grey."
+    "This is a recording of real builds and runs on an H100. Nothing ran on this machine. That GPU also had other "
+    "work, so the timings are not typical."
 )
 
 

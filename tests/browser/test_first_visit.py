@@ -17,12 +17,12 @@ def test_the_recorded_run_opens_in_one_click_and_a_failed_install_says_why(page,
     try:
         page.goto(server.url)
         page.get_by_role("button", name="Open the recorded run").click()
-        expect(page.get_by_text("This is a recording of one real build")).to_be_visible()
+        expect(page.get_by_text("This is a recording of real builds")).to_be_visible()
         expect(page.locator("button.cell").filter(has_text="wrong")).to_have_count(1)
         boxes = page.get_by_alt_text(re.compile("picture with [1-9]"))
-        expect(boxes).to_have_count(2)
-        left, right = (one.bounding_box() for one in boxes.all())
-        assert left["y"] == right["y"] and left["x"] < right["x"]
+        expect(boxes).to_have_count(3)
+        left, middle, right = (one.bounding_box() for one in boxes.all())
+        assert left["y"] == middle["y"] == right["y"] and left["x"] < middle["x"] < right["x"]
 
         page.get_by_role("link", name="Runners").click()
         others = page.locator(".st-key-other-runner").get_by_role("combobox")

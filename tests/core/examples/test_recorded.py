@@ -6,10 +6,11 @@ from core.verdicts.judge import judge
 def test_the_recording_shows_what_its_story_says_and_is_stored_once(tmp_path):
     home = Home(tmp_path)
     comparison = open_recorded(home)
-    [cell] = comparison.matrix
-    judgement = judge(home, comparison).of(cell)
-    assert (judgement.verdict, judgement.cause) == ("wrong", "tensorrt")
-    assert judgement.reason.startswith("Duplicates 1 detection")
-    assert cell.runner.label in STORY and cell.result.outcome.observed.gpu == "NVIDIA H200"
-    assert cell.result.outcome.ok and not cell.result.outcome.errors and cell.flags == ""
+    judged = judge(home, comparison)
+    bad, good = map(judged.of, comparison.matrix)
+    assert (bad.verdict, bad.cause, good.verdict) == ("wrong", "tensorrt", "match")
+    assert bad.reason.startswith("Moves 4 of 14 detections")
+    for cell in comparison.matrix:
+        assert cell.runner.label in STORY and "H100" in cell.result.outcome.observed.gpu
+        assert cell.result.outcome.ok and not cell.result.outcome.errors and cell.flags == ""
     assert open_recorded(home).id == comparison.id
