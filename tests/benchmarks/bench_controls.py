@@ -1,14 +1,13 @@
-"""Each engine's error beside its control's, on trained models, and the time that controls add. It needs a GPU.
+"""Each engine's error beside its control's, on trained models. It needs a GPU.
 
 TRTDIFF_TEST_RUNNER names the runner. TRTDIFF_BENCH_MODELS is a folder with a folder for each model, which holds
-model.onnx and either inputs.npz or pictures; pictures get ImageNet's preprocessing. The model in the folder detr is
-also timed. If TRTDIFF_BENCH_BUNDLES names a folder, each result is kept there as a bundle.
+model.onnx and either inputs.npz or pictures; pictures get ImageNet's preprocessing.
+If TRTDIFF_BENCH_BUNDLES names a folder, each result is kept there as a bundle.
 """
 
 import itertools
 import os
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,18 +17,14 @@ from tests.rigs.gpu import open_gpu_bench
 FLAG_SETS = {"TF32": "", "FP16": "--fp16", "BF16": "--bf16"}
 
 
-def compare(bench, folder, runner, flag_sets, *options):
-    """Run the command in an empty home, and return its JSON and its time."""
+def compare(bench, folder, runner, flags):
     tensors = folder / "inputs.npz"
     pictures = [*sorted(folder.glob("*.png")), *sorted(folder.glob("*.jpg")), "--preset", "imagenet"]
     inputs = ["--input", tensors] if tensors.exists() else pictures
-    flags = [f"--flags={text}" for text in flag_sets]
-    started = time.perf_counter()
     try:
-        found = bench.json("compare", folder / "model.onnx", *inputs, "--runner", runner, *flags, *options)
+        return bench.json("compare", folder / "model.onnx", *inputs, "--runner", runner, f"--flags={flags}")
     finally:
         bench.close()
-    return found, time.perf_counter() - started
 
 
 def entry(cell):
@@ -39,7 +34,7 @@ def entry(cell):
 
 def print_errors(scratch, folders, runner):
     def measure(bench, folder, precision):
-        found, _ = compare(bench, folder, runner, [FLAG_SETS[precision]])
+        found = compare(bench, folder, runner, FLAG_SETS[precision])
         if bundles := os.environ.get("TRTDIFF_BENCH_BUNDLES"):
             out = Path(bundles, f"{folder.name}-{precision}.zip")
             bench.run("export", found["id"], "--format", "bundle", "--without-model", "-o", out)
@@ -55,14 +50,6 @@ def print_errors(scratch, folders, runner):
             running.result()
 
 
-def print_cost(scratch, folder, runner):
-    with_s, without_s = (
-        compare(open_gpu_bench(scratch / name), folder, runner, ["", "--fp16"], *options)[1]
-        for name, options in (("with", ()), ("without", ("--no-control",)))
-    )
-    print(f"A cold matrix: {with_s:.1f} s with controls, {without_s:.1f} s without: {with_s / without_s:.2f} times")
-
-
 def main():
     runner, models = os.environ.get("TRTDIFF_TEST_RUNNER"), os.environ.get("TRTDIFF_BENCH_MODELS")
     if not (runner and models):
@@ -72,9 +59,6 @@ def main():
     folders = sorted(model.parent for model in Path(models).glob("*/model.onnx"))
     with tempfile.TemporaryDirectory() as scratch:
         print_errors(Path(scratch), folders, runner)
-        for folder in folders:
-            if folder.name == "detr":
-                print_cost(Path(scratch), folder, runner)
 
 
 if __name__ == "__main__":
