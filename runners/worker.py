@@ -790,7 +790,7 @@ def run_tensorrt(trt: Any, job: Json, journal: Journal) -> None:
 
     journal.stage("load")
     cuda.activate()
-    plan = plan.resolve()
+    plan = Path.cwd() / plan
     with refusals(), in_root_folder():
         session = Session(trt, logger, cuda, plan, job)
     if job["settings"].get("debug_tensors"):

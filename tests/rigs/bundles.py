@@ -10,7 +10,10 @@ from pathlib import Path
 import pytest
 
 from core.comparisons.imported import ResultFile
+from core.examples.recorded import open_recorded
 from core.exports.export import export, file_name
+from core.exports.importing import import_bundle
+from core.home import Home
 from core.jobs.slots import available_slots, installation_on
 from tests.paths import CASES
 
@@ -22,6 +25,14 @@ def exported(bench, comparison, format, folder, *, whole=True):
     path = folder / file_name(comparison, format)
     export(bench.home, comparison, format, path, with_model=whole, with_pictures=whole)
     return path
+
+
+def imported_without_files(home):
+    """The recorded run, as it comes from a bundle that has neither its model nor its pictures."""
+    with home.scratch() as folder:
+        sender = Home(folder / "sender")
+        export(sender, open_recorded(sender), "bundle", folder / "sent.zip", with_model=False, with_pictures=False)
+        return import_bundle(home, folder / "sent.zip")
 
 
 def unpacked(bundle, folder):

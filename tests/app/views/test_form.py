@@ -11,10 +11,10 @@ from app.views import navigation
 from core.comparisons import create, storage
 from core.comparisons.request import Request
 from core.errors import Refused
-from core.examples.recorded import open_recorded
 from core.home import Home
 from runners.records import digest
 from tests.rigs import models
+from tests.rigs.bundles import imported_without_files
 from tests.rigs.models import T, node, value
 
 PICTURE = ["batch", 3, "height", "width"]
@@ -187,5 +187,5 @@ def test_a_checkbox_has_a_plain_name_for_screen_readers(home, model_with):
 
 
 def test_pictures_that_a_bundle_left_out_are_not_said_to_be_kept(home):
-    page = open_page(open_recorded(home))
+    page = open_page(imported_without_files(home))
     assert "without its pictures" in alerts(page) and "Kept from" not in said(page)

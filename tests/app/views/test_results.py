@@ -8,9 +8,9 @@ import pytest
 
 from core.comparisons import changes, storage
 from core.comparisons.view_address import address_of, with_address
-from core.examples.recorded import open_recorded
 from core.figures.charts import bars
 from core.records import View, own_tolerance
+from tests.rigs.bundles import imported_without_files
 from tests.rigs.detectors import model_for
 from tests.rigs.pages import boxes_comparison, built, press, results_page, said, saved
 from tests.rigs.stored import stored_comparison
@@ -109,6 +109,6 @@ def test_a_long_bar_name_wraps_and_keeps_its_end():
 
 
 def test_a_comparison_without_its_model_offers_nothing_that_builds(page_home):
-    page = results_page(open_recorded(page_home), view="Tensors")
+    page = results_page(imported_without_files(page_home), view="Tensors")
     assert "Nothing can be built for this comparison" in said(page)
     assert [button.label for button in page.button] == ["Settings", "Export", "Share", "More", "Edit"]

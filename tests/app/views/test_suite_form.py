@@ -1,6 +1,6 @@
 from streamlit.testing.v1 import AppTest
 
-from core.examples.recorded import open_recorded
+from tests.rigs.bundles import imported_without_files
 
 
 def suite_page():
@@ -11,6 +11,6 @@ def suite_page():
 
 
 def test_a_comparison_without_its_model_is_not_offered(page_home):
-    open_recorded(page_home)
+    imported_without_files(page_home)
     page = AppTest.from_function(suite_page, default_timeout=90).run()
     assert not page.multiselect and "Make a comparison for each of your models first." in page.info[0].value
