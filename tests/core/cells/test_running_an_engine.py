@@ -53,7 +53,8 @@ def run_stand_in(bench, tmp_path, monkeypatch, stand_ins=STAND_INS, debugs=False
     job = job.replace(installation=find_installation(home.catalog, home.site, "rtx-1.6"), effective=effective)
     row = dataclasses.replace(row, id=tmp_path.name, spec=job.model_dump_json())
     work = Workspace(home, row, SimpleNamespace(report=lambda progress: None, should_stop=lambda: False))
-    return run_engine(work, Result(), comparison.model.files.file), comparison.inputs.samples[0]
+    (sample,) = comparison.inputs.samples
+    return run_engine(work, Result(), comparison.model.files.file), sample
 
 
 @pytest.mark.parametrize("debugs", [False, True])
